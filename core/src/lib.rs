@@ -1,0 +1,1 @@
+//! An exact, fast, memory-bounded keyed rate limiter.
