@@ -24,6 +24,8 @@
 
   <modules>
     <module>floodweir</module>
+    <module>floodweir-spring-boot-starter</module>
+    <module>boot3-tests</module>
   </modules>
 
   <properties>

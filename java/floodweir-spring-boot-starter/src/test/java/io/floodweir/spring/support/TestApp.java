@@ -1,0 +1,168 @@
+package io.floodweir.spring.support;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.net.URI;
+import java.net.http.HttpClient;
+import java.net.http.HttpRequest;
+import java.net.http.HttpResponse;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.EnumSet;
+import java.util.List;
+import java.util.Set;
+import java.util.concurrent.CompletableFuture;
+import org.springframework.boot.WebApplicationType;
+import org.springframework.boot.autoconfigure.AutoConfiguration;
+import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
+import org.springframework.boot.builder.SpringApplicationBuilder;
+import org.springframework.boot.context.annotation.ImportCandidates;
+import org.springframework.boot.env.YamlPropertySourceLoader;
+import org.springframework.context.ConfigurableApplicationContext;
+import org.springframework.context.support.GenericApplicationContext;
+import org.springframework.core.env.PropertySource;
+import org.springframework.core.io.ByteArrayResource;
+import org.springframework.util.ClassUtils;
+
+/** A Boot application on a real server on loopback. It uses only what Boot 3.5 and 4 share. */
+public record TestApp(ConfigurableApplicationContext context) implements AutoCloseable {
+  private static final HttpClient CLIENT =
+      HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).build();
+
+  public static Builder on(Stack stack) {
+    return new Builder(stack);
+  }
+
+  public static List<PropertySource<?>> parse(String name, String yaml) {
+    try {
+      return new YamlPropertySourceLoader()
+          .load(name, new ByteArrayResource(yaml.getBytes(UTF_8), name));
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+
+  public int port() {
+    return context.getEnvironment().getRequiredProperty("local.server.port", Integer.class);
+  }
+
+  public <T> T bean(Class<T> type) {
+    return context.getBean(type);
+  }
+
+  public Reply get(String target, String... headers) {
+    return send("GET", target, "", headers);
+  }
+
+  public Reply post(String target, String body, String... headers) {
+    return send("POST", target, body, headers);
+  }
+
+  /** Headers are names and values in turn. */
+  public Reply send(String method, String target, String body, String... headers) {
+    return sendAsync(method, target, body, headers).join();
+  }
+
+  public CompletableFuture<Reply> sendAsync(
+      String method, String target, String body, String... headers) {
+    HttpRequest.Builder request =
+        HttpRequest.newBuilder(URI.create("http://127.0.0.1:" + port() + target))
+            .timeout(Duration.ofMinutes(2))
+            .method(method, HttpRequest.BodyPublishers.ofString(body));
+    if (headers.length > 0) {
+      request.headers(headers);
+    }
+    return CLIENT
+        .sendAsync(request.build(), HttpResponse.BodyHandlers.ofString())
+        .thenApply(reply -> new Reply(reply.statusCode(), reply.headers(), reply.body()));
+  }
+
+  @Override
+  public void close() {
+    context.close();
+  }
+
+  @EnableAutoConfiguration
+  static class Root {}
+
+  public static final class Builder {
+    private static final String BOOT3_NETTY =
+        "org.springframework.boot.web.embedded.netty.NettyReactiveWebServerFactory";
+
+    private final Stack stack;
+    private final Set<Feature> features = EnumSet.noneOf(Feature.class);
+    private final List<String> arguments = new ArrayList<>();
+    private final SpringApplicationBuilder application = new SpringApplicationBuilder(Root.class);
+    private String yaml = "";
+
+    private Builder(Stack stack) {
+      this.stack = stack;
+    }
+
+    /** The text of {@code application.yml}. */
+    public Builder yaml(String yaml) {
+      this.yaml = yaml;
+      return this;
+    }
+
+    /** Each is {@code name=value}, and wins over the YAML. */
+    public Builder properties(String... properties) {
+      for (String property : properties) {
+        arguments.add("--" + property);
+      }
+      return this;
+    }
+
+    public Builder with(Class<?>... beans) {
+      application.sources(beans);
+      return this;
+    }
+
+    public Builder enable(Feature... wanted) {
+      features.addAll(List.of(wanted));
+      if (features.contains(Feature.GATEWAY)) {
+        features.add(Feature.CLOUD);
+      }
+      return this;
+    }
+
+    public TestApp start() {
+      return new TestApp(
+          application
+              .web(stack == Stack.TOMCAT ? WebApplicationType.SERVLET : WebApplicationType.REACTIVE)
+              .registerShutdownHook(false)
+              .properties(
+                  "server.port=0",
+                  "server.address=127.0.0.1",
+                  "server.shutdown=immediate",
+                  "spring.main.banner-mode=off",
+                  "spring.reactor.netty.shutdown-quiet-period=0s",
+                  "logging.level.root=warn",
+                  "spring.autoconfigure.exclude=" + String.join(",", unwanted()))
+              .initializers(context -> prepare((GenericApplicationContext) context))
+              .run(arguments.toArray(String[]::new)));
+    }
+
+    private void prepare(GenericApplicationContext context) {
+      for (PropertySource<?> source : parse("application.yml", yaml)) {
+        context.getEnvironment().getPropertySources().addBefore("defaultProperties", source);
+      }
+      // Boot prefers Tomcat when both servers are on the class path.
+      if (stack == Stack.NETTY && ClassUtils.isPresent(BOOT3_NETTY, null)) {
+        context.registerBean(ClassUtils.resolveClassName(BOOT3_NETTY, null));
+      }
+    }
+
+    private List<String> unwanted() {
+      return ImportCandidates.load(AutoConfiguration.class, null).getCandidates().stream()
+          .filter(name -> name.startsWith("org.springframework."))
+          .filter(
+              name ->
+                  !features.containsAll(Feature.neededBy(name))
+                      || stack == Stack.NETTY && name.contains(".tomcat."))
+          .toList();
+    }
+  }
+}
