@@ -1,1 +1,40 @@
-//! An exact, fast, memory-bounded keyed rate limiter.
+#![doc = include_str!("../README.md")]
+#![deny(unsafe_code)]
+
+mod algorithm;
+mod batch;
+mod budget;
+mod builder;
+mod clock;
+mod counter;
+mod decision;
+mod error;
+mod limit;
+mod limiter;
+mod logs;
+mod operation;
+mod published;
+mod receipt;
+mod spelling;
+mod store;
+mod sync;
+mod table;
+mod top_keys;
+mod wait;
+
+#[cfg(all(test, floodweir_loom))]
+mod loom_tests;
+
+pub use batch::{Charge, check_all, peek_all};
+pub use budget::MemoryBudget;
+pub use builder::{Builder, OnFull};
+pub use clock::{Clock, ManualClock};
+pub use counter::Counter;
+pub use decision::{Decision, Outcome};
+pub use error::Error;
+pub use limit::{Algorithm, Limit};
+pub use limiter::{Limiter, Stats};
+pub use receipt::Receipt;
+pub use spelling::parse_duration;
+pub use top_keys::{KeyCount, TopKeys};
+pub use wait::Turn;

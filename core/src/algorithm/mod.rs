@@ -1,0 +1,84 @@
+//! The algorithms, as pure functions of a key's state, the time and a cost.
+//!
+//! Each opens a stored state at one instant as a [`Meter`], answers questions about it, and packs
+//! it again. A state of 0 is a key that owes nothing. Nothing here is atomic: the store sees to that.
+
+mod bucket;
+mod fixed_window;
+mod rule;
+mod sliding_counter;
+mod sliding_log;
+mod window;
+
+pub(crate) use bucket::Bucket;
+pub(crate) use fixed_window::FixedWindow;
+pub(crate) use rule::Rule;
+pub(crate) use sliding_counter::SlidingCounter;
+pub(crate) use sliding_log::{Log, SlidingLog};
+
+use crate::Receipt;
+
+/// An overdraft keeps a key out for at most this long, about 146 years, so that times fit a `u64`.
+const MAX_DEBT: u64 = 1 << 62;
+
+/// One key's account at one instant. Times are nanoseconds from that instant, rounded up.
+pub(crate) trait Meter {
+    /// The time until `cost`, from 1 to the capacity, passes: 0 if it does now.
+    fn wait(&self, cost: u64) -> u64;
+
+    /// Adds `cost`, whether or not it fits. What does not fit is debt.
+    fn charge(&mut self, cost: u64);
+
+    /// Takes `cost` off the receipt's charge, as far as that charge still counts.
+    fn refund(&mut self, receipt: &Receipt, cost: u64);
+
+    /// Takes on the figures of a decision that was made elsewhere, for the whole limit.
+    fn restore(&mut self, remaining: u64, reset_after: u64);
+
+    /// The largest cost that passes now.
+    fn remaining(&self) -> u64;
+
+    /// The time until the key owes nothing.
+    fn reset_after(&self) -> u64;
+
+    /// The cost that counts against the limit now, and the debt beyond it.
+    fn used(&self) -> (u64, u64);
+
+    /// The state to store.
+    fn state(&self) -> u128;
+}
+
+/// Division that rounds up and saturates, by the CPU's own instruction where the dividend allows.
+#[inline(always)]
+fn div_up(dividend: u128, divisor: u64) -> u64 {
+    match u64::try_from(dividend) {
+        Ok(small) => small.div_ceil(divisor),
+        Err(_) => saturate(dividend.div_ceil(divisor.into())),
+    }
+}
+
+/// As [`div_up`], rounding down.
+#[inline(always)]
+fn div_down(dividend: u128, divisor: u64) -> u64 {
+    match u64::try_from(dividend) {
+        Ok(small) => small / divisor,
+        Err(_) => saturate(dividend / u128::from(divisor)),
+    }
+}
+
+#[inline(always)]
+fn times(a: u64, b: u64) -> u128 {
+    u128::from(a) * u128::from(b)
+}
+
+#[inline(always)]
+fn saturate(value: u128) -> u64 {
+    value.try_into().unwrap_or(u64::MAX)
+}
+
+/// Orders keys by the `part` that they have used of a `whole` that they share; 0 only for 0.
+#[inline(always)]
+fn rank(part: u128, whole: u128) -> u64 {
+    let shift = 68u32.saturating_sub(whole.leading_zeros());
+    saturate(part >> shift).max((part != 0).into())
+}

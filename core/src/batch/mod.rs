@@ -1,0 +1,121 @@
+//! Several limits and keys in one call, all or nothing.
+//!
+//! Every key's line is held before any is written, so no other call sees a part of the charge. The
+//! first try takes no mutex and never waits. The second locks shards in one global order.
+
+mod locked;
+mod optimistic;
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use crate::clock::nanos;
+use crate::operation::{Check, Patience};
+use crate::{Clock, Decision, Limiter, Outcome};
+
+/// One part of a [`check_all`] call.
+#[derive(Clone)]
+pub struct Charge<'a> {
+    limiter: &'a Limiter,
+    key: &'a [u8],
+    digest: u64,
+    cost: u64,
+    max_wait: u64,
+    decision: Decision,
+}
+
+impl<'a> Charge<'a> {
+    /// A cost for one key of one limiter.
+    #[inline]
+    pub fn new(limiter: &'a Limiter, key: &'a (impl AsRef<[u8]> + ?Sized), cost: u64) -> Self {
+        let key = key.as_ref();
+        let decision = Decision::new(Outcome::Denied, 0, 0, 0);
+        Self { limiter, key, digest: limiter.store.digest(key), cost, max_wait: 0, decision }
+    }
+
+    /// Lets a bucket that would deny the call grant it a turn within `max_wait`, which the decision
+    /// gives as its delay.
+    #[inline]
+    #[must_use]
+    pub fn max_wait(self, max_wait: Duration) -> Self {
+        Self { max_wait: nanos(max_wait), ..self }
+    }
+
+    /// This limit's own answer, after the call. If another limit refused, it may say allowed, though
+    /// nothing was charged and its figures and receipt show that.
+    #[inline]
+    pub fn decision(&self) -> Decision {
+        self.decision
+    }
+
+    #[inline(always)]
+    fn check(&self, charges: bool) -> Check {
+        Check { cost: self.cost, patience: Patience::QueueOr(self.max_wait), charges }
+    }
+}
+
+impl std::fmt::Debug for Charge<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Charge")
+            .field("cost", &self.cost)
+            .field("decision", &self.decision)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Charges every part or none, atomically.
+///
+/// It returns `None` if all were allowed. Otherwise it returns the index of the part that refused
+/// with the longest wait, where too costly is longest and ties go to the first. Parts for the same
+/// key of the same limiter add up.
+///
+/// ```
+/// # use floodweir::{Charge, Limiter, check_all};
+/// let everyone = Limiter::new("1000/s".parse()?);
+/// let per_user = Limiter::new("10/m".parse()?);
+/// let mut parts = [Charge::new(&everyone, "", 1), Charge::new(&per_user, "ann", 20)];
+/// assert_eq!(check_all(&mut parts), Some(1));
+/// assert_eq!(everyone.peek("", 1).remaining(), 1000);
+/// # Ok::<(), floodweir::Error>(())
+/// ```
+#[must_use]
+pub fn check_all(charges: &mut [Charge<'_>]) -> Option<usize> {
+    let refuser = decide(charges, true);
+    for charge in charges.iter().filter(|c| refuser.is_none() || !c.decision.is_allowed()) {
+        charge.limiter.count(charge.key, refuser.is_none());
+    }
+    refuser
+}
+
+/// What [`check_all`] would return. It charges and counts nothing.
+#[must_use]
+pub fn peek_all(charges: &mut [Charge<'_>]) -> Option<usize> {
+    decide(charges, false)
+}
+
+#[inline(always)]
+fn decide(parts: &mut [Charge<'_>], charges: bool) -> Option<usize> {
+    if let [only] = parts {
+        only.decision = only.limiter.store.run_inline(only.digest, only.check(charges));
+    } else if optimistic::decide(parts, charges).is_none() {
+        locked::decide(parts, charges);
+    }
+    let wait = |d: &Decision| if d.outcome == Outcome::TooCostly { u64::MAX } else { d.wait };
+    let refusals = parts.iter().enumerate().filter(|(_, part)| !part.decision.is_allowed());
+    refusals.min_by_key(|(_, part)| Reverse(wait(&part.decision))).map(|(index, _)| index)
+}
+
+/// Reads the system clock at most once for a whole call.
+#[derive(Default)]
+struct Now(Option<u64>);
+
+impl Now {
+    #[inline(always)]
+    fn on(&mut self, clock: &Clock) -> u64 {
+        match (clock, self.0) {
+            (Clock::System, Some(now)) => now,
+            (Clock::System, None) => *self.0.insert(clock.now_ns()),
+            (Clock::Manual(_), _) => clock.now_ns(),
+        }
+    }
+}

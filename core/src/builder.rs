@@ -1,0 +1,91 @@
+use std::sync::Arc;
+
+use crate::algorithm::Rule;
+use crate::budget::Allowance;
+use crate::logs::Logs;
+use crate::store::Store;
+use crate::table::Table;
+use crate::{Clock, Error, Limit, Limiter, MemoryBudget};
+
+const DEFAULT_MAX_KEYS: u64 = 1_000_000;
+const MOST_KEYS: u64 = if usize::BITS >= 64 { 100_000_000_000 } else { 100_000_000 };
+/// With no budget of their own, sliding logs may use this much, and this much more for each key.
+const LOG_BYTES: usize = 256 << 20;
+const LOG_BYTES_PER_KEY: usize = 256;
+
+/// What a limiter does about a new key when its table is full.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum OnFull {
+    /// Drop keys that have used least of their capacity, passing over the newest.
+    #[default]
+    Evict,
+    /// Forget nobody, and deny new keys until others have recovered.
+    Refuse,
+}
+
+/// The settings of a [`Limiter`], from [`Limiter::builder`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder {
+    limit: Limit,
+    max_keys: u64,
+    clock: Clock,
+    on_full: OnFull,
+    budget: Option<MemoryBudget>,
+}
+
+impl Builder {
+    pub(crate) fn new(limit: Limit) -> Self {
+        Self {
+            limit,
+            max_keys: DEFAULT_MAX_KEYS,
+            clock: Clock::System,
+            on_full: OnFull::Evict,
+            budget: None,
+        }
+    }
+
+    /// How many keys may owe at once before any is forgotten: 1,000,000 by default. Memory is taken
+    /// only as keys arrive.
+    pub fn max_keys(self, max_keys: u64) -> Self {
+        Self { max_keys, ..self }
+    }
+
+    /// Where to read the time: the system clock by default.
+    pub fn clock(self, clock: impl Into<Clock>) -> Self {
+        Self { clock: clock.into(), ..self }
+    }
+
+    /// What to do about a new key when the table is full.
+    pub fn on_full(self, on_full: OnFull) -> Self {
+        Self { on_full, ..self }
+    }
+
+    /// A cap on memory, which other limiters may share.
+    pub fn memory_budget(self, budget: MemoryBudget) -> Self {
+        Self { budget: Some(budget), ..self }
+    }
+
+    /// Makes the limiter, unless a setting is out of range.
+    pub fn build(self) -> Result<Limiter, Error> {
+        if !(1..=MOST_KEYS).contains(&self.max_keys) {
+            let message = format!("max_keys must be from 1 to {MOST_KEYS}, not {}", self.max_keys);
+            return Err(Error::InvalidSetting(message));
+        }
+        Ok(self.assemble())
+    }
+
+    pub(crate) fn assemble(self) -> Limiter {
+        let allowance = |default: usize| {
+            Allowance::new(self.budget.clone().unwrap_or_else(|| MemoryBudget::new(default)))
+        };
+        let log_bytes =
+            LOG_BYTES_PER_KEY.saturating_mul(self.max_keys as usize).saturating_add(LOG_BYTES);
+        let rule = Rule::new(self.limit, 1.0);
+        let table = Table::new(self.max_keys, self.on_full, allowance(usize::MAX), Arc::new(rule));
+        let logs = Logs::new(allowance(log_bytes));
+        // The system clock calibrates itself when first read, which is not for a request to wait on.
+        self.clock.now_ns();
+        Limiter::from_store(self.limit, Store::new(&rule, self.clock, table, logs))
+    }
+}

@@ -1,0 +1,158 @@
+use std::time::Duration;
+
+use crate::Error;
+
+const MAX_AMOUNT: u64 = 1_000_000_000_000;
+const MAX_LOG_AMOUNT: u64 = 1_000_000;
+const MIN_PERIOD: Duration = Duration::from_millis(1);
+const MAX_PERIOD: Duration = Duration::from_secs(366 * 86_400);
+/// A hundred years, with their leap days.
+const MAX_REFILL: Duration = Duration::from_secs(36_525 * 86_400);
+
+/// How a [`Limit`] counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Algorithm {
+    /// A token bucket that starts full and refills continuously.
+    Gcra,
+    /// A bucket whose decisions carry a delay that spaces calls evenly.
+    LeakyBucket,
+    /// A count that starts over at each multiple of the period since the Unix epoch.
+    FixedWindow,
+    /// This window's count, plus the part of the previous one that the last period covers.
+    SlidingCounter,
+    /// The exact costs of the last period.
+    SlidingLog,
+}
+
+impl Algorithm {
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Gcra, Self::LeakyBucket, Self::FixedWindow, Self::SlidingCounter, Self::SlidingLog];
+
+    #[inline]
+    pub(crate) fn is_bucket(self) -> bool {
+        matches!(self, Self::Gcra | Self::LeakyBucket)
+    }
+}
+
+/// How much one key may spend in a period. Every value of this type is valid.
+///
+/// It parses from, and prints as, `[algorithm] AMOUNT/PERIOD [burst B | queue Q]`.
+///
+/// ```
+/// # use {floodweir::Limit, std::time::Duration};
+/// let typed = Limit::gcra(100, Duration::from_secs(60))?.with_burst(20)?;
+/// assert_eq!(typed, "100/m burst 20".parse()?);
+/// # Ok::<(), floodweir::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Limit {
+    algorithm: Algorithm,
+    amount: u64,
+    period: Duration,
+    capacity: u64,
+}
+
+impl Limit {
+    /// `amount` each `period`. The amount goes from 1 to 10^12 (10^6 for a sliding log), and the
+    /// period from 1 ms to 366 days.
+    pub fn new(algorithm: Algorithm, amount: u64, period: Duration) -> Result<Self, Error> {
+        if !(1..=MAX_AMOUNT).contains(&amount) {
+            return invalid(format!("the amount must be from 1 to {MAX_AMOUNT}"));
+        }
+        if algorithm == Algorithm::SlidingLog && amount > MAX_LOG_AMOUNT {
+            return invalid(format!(
+                "a sliding-log's amount must be at most {MAX_LOG_AMOUNT}; use sliding-counter for more"
+            ));
+        }
+        if !(MIN_PERIOD..=MAX_PERIOD).contains(&period) {
+            return invalid("the period must be from 1ms to 366d".into());
+        }
+        let capacity = match algorithm {
+            Algorithm::LeakyBucket => 1,
+            _ => amount,
+        };
+        Ok(Self { algorithm, amount, period, capacity })
+    }
+
+    /// A token bucket that holds `amount`, unless [`with_burst`](Self::with_burst) says otherwise.
+    pub fn gcra(amount: u64, period: Duration) -> Result<Self, Error> {
+        Self::new(Algorithm::Gcra, amount, period)
+    }
+
+    /// A leaky bucket with no queue, unless [`with_queue`](Self::with_queue) gives it one.
+    pub fn leaky_bucket(amount: u64, period: Duration) -> Result<Self, Error> {
+        Self::new(Algorithm::LeakyBucket, amount, period)
+    }
+
+    /// A fixed window.
+    pub fn fixed_window(amount: u64, period: Duration) -> Result<Self, Error> {
+        Self::new(Algorithm::FixedWindow, amount, period)
+    }
+
+    /// A sliding-window counter.
+    pub fn sliding_counter(amount: u64, period: Duration) -> Result<Self, Error> {
+        Self::new(Algorithm::SlidingCounter, amount, period)
+    }
+
+    /// A sliding log.
+    pub fn sliding_log(amount: u64, period: Duration) -> Result<Self, Error> {
+        Self::new(Algorithm::SlidingLog, amount, period)
+    }
+
+    /// Sets how much a token bucket holds. An empty one must refill within 100 years.
+    pub fn with_burst(self, burst: u64) -> Result<Self, Error> {
+        match self.algorithm {
+            Algorithm::Gcra => self.with_capacity("burst", burst, 0),
+            Algorithm::LeakyBucket => invalid("a leaky-bucket has no burst; write `queue`".into()),
+            other => invalid(format!("a {other} has no burst; remove it, or use gcra")),
+        }
+    }
+
+    /// Sets how much may wait in a leaky bucket, behind the call that is leaving.
+    pub fn with_queue(self, queue: u64) -> Result<Self, Error> {
+        match self.algorithm {
+            Algorithm::LeakyBucket => self.with_capacity("queue", queue, 1),
+            other => invalid(format!("a {other} has no queue; remove it, or use leaky-bucket")),
+        }
+    }
+
+    fn with_capacity(self, name: &str, value: u64, implied: u64) -> Result<Self, Error> {
+        let refills = MAX_REFILL.as_nanos() * u128::from(self.amount) / self.period.as_nanos();
+        let capacity = value.saturating_add(implied);
+        if !(1..=MAX_AMOUNT).contains(&capacity) {
+            let (least, most) = (1 - implied, MAX_AMOUNT - implied);
+            return invalid(format!("the {name} must be from {least} to {most}"));
+        }
+        if u128::from(capacity) > refills {
+            let most = refills - u128::from(implied);
+            return invalid(format!(
+                "the bucket would take over 100 years to refill; lower the {name} to {most}, or raise the rate"
+            ));
+        }
+        Ok(Self { capacity, ..self })
+    }
+
+    /// How this limit counts.
+    pub fn algorithm(&self) -> Algorithm {
+        self.algorithm
+    }
+
+    /// What a key may spend each period.
+    pub fn amount(&self) -> u64 {
+        self.amount
+    }
+
+    /// The period that the amount is for.
+    pub fn period(&self) -> Duration {
+        self.period
+    }
+
+    /// The largest cost that can ever pass: the burst, the queue plus one, or else the amount.
+    pub fn capacity(&self) -> u64 {
+        self.capacity
+    }
+}
+
+fn invalid(message: String) -> Result<Limit, Error> {
+    Err(Error::InvalidLimit(message))
+}

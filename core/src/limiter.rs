@@ -1,0 +1,188 @@
+use std::cmp::Ordering;
+use std::fmt;
+use std::time::Duration;
+
+use crate::algorithm::Rule;
+use crate::clock::nanos;
+use crate::operation::{Adjust, Check};
+use crate::store::Store;
+use crate::sync::Mutex;
+use crate::{Builder, Counter, Decision, Error, KeyCount, Limit, Receipt, TopKeys, table};
+
+/// One limit, kept for each of many keys. Share it between threads by reference or in an `Arc`.
+///
+/// Keys are bytes of any length. Only a 61-bit digest of each is kept, from a hash with a random secret.
+pub struct Limiter {
+    pub(crate) store: Store,
+    allowed: Counter,
+    denied: TopKeys,
+    /// The limit and the scale. Its lock lets one change through at a time.
+    settings: Mutex<(Limit, f64)>,
+}
+
+/// What a [`Limiter`] has done and holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Calls that were allowed.
+    pub allowed: u64,
+    /// Calls that were denied or too costly.
+    pub denied: u64,
+    /// Keys in the table, with those that have recovered but whose room is not yet reused.
+    pub keys: u64,
+    /// The memory in use.
+    pub bytes: u64,
+    /// Keys that were dropped from a full table while they still owed.
+    pub evicted: u64,
+}
+
+impl Limiter {
+    /// A limiter with the default settings.
+    pub fn new(limit: Limit) -> Self {
+        Builder::new(limit).assemble()
+    }
+
+    /// Starts a limiter with other settings.
+    pub fn builder(limit: Limit) -> Builder {
+        Builder::new(limit)
+    }
+
+    pub(crate) fn from_store(limit: Limit, store: Store) -> Self {
+        Self {
+            store,
+            allowed: Counter::new(),
+            denied: TopKeys::new(),
+            settings: Mutex::new((limit, 1.0)),
+        }
+    }
+
+    /// Decides a call of cost 1, and charges it if it is allowed.
+    #[inline(always)]
+    pub fn check(&self, key: impl AsRef<[u8]>) -> Decision {
+        self.check_cost(key, 1)
+    }
+
+    /// Decides a call, and charges it if it is allowed. Cost 0 is always allowed, and stores nothing.
+    #[inline(always)]
+    pub fn check_cost(&self, key: impl AsRef<[u8]>, cost: u64) -> Decision {
+        let key = key.as_ref();
+        let decision = self.store.run_inline(self.store.digest(key), Check::new(cost));
+        self.count(key, decision.is_allowed());
+        decision
+    }
+
+    #[inline(always)]
+    pub(crate) fn count(&self, key: &[u8], allowed: bool) {
+        if allowed { self.allowed.add(1) } else { self.denied.record(|| key) }
+    }
+
+    /// The outcome that a call would get, with `remaining` and `reset_after` as they stand. It
+    /// charges and counts nothing.
+    pub fn peek(&self, key: impl AsRef<[u8]>, cost: u64) -> Decision {
+        self.store.run(self.store.digest(key.as_ref()), Check::new(cost).peek())
+    }
+
+    /// Forgives all that a key owes.
+    pub fn reset(&self, key: impl AsRef<[u8]>) {
+        self.store.adjust(self.store.digest(key.as_ref()), Adjust::Reset);
+    }
+
+    /// Gives a charge back, as far as it still counts: never past the capacity, nor into a later
+    /// window. A leaky bucket takes it back only if no later call is queued.
+    pub fn refund(&self, receipt: Receipt) {
+        self.settle(receipt, 0);
+    }
+
+    /// Corrects a charge to the cost that the call turned out to have. A lower cost is refunded. A
+    /// higher one is charged now, and what does not fit is debt that the key has to wait out.
+    pub fn settle(&self, receipt: Receipt, actual_cost: u64) {
+        match actual_cost.cmp(&receipt.cost) {
+            Ordering::Less => {
+                self.redeem(receipt, Adjust::Refund(receipt, receipt.cost - actual_cost))
+            }
+            Ordering::Equal => {}
+            Ordering::Greater => self.redeem(receipt, Adjust::Overdraw(actual_cost - receipt.cost)),
+        }
+    }
+
+    pub(crate) fn redeem(&self, receipt: Receipt, adjust: Adjust) {
+        // This turns away the empty receipt, and words that never were one.
+        if table::digest_of(receipt.digest) == receipt.digest {
+            self.store.adjust(receipt.digest, adjust);
+        }
+    }
+
+    /// Sets a key's state from the figures of a decision that was made elsewhere for the same limit.
+    ///
+    /// A scaled limiter keeps its share of `remaining`. Two figures cannot describe a sliding counter
+    /// or log in full, so those recover up to one period later than the original.
+    pub fn set_state(&self, key: impl AsRef<[u8]>, remaining: u64, reset_after: Duration) {
+        let restore = Adjust::Restore { remaining, reset_after: nanos(reset_after) };
+        self.store.adjust(self.store.digest(key.as_ref()), restore);
+    }
+
+    /// The limit in force, before scaling.
+    pub fn limit(&self) -> Limit {
+        self.settings.lock().0
+    }
+
+    /// Changes the limit, to any algorithm, while calls go on. Each key keeps what it has used, but
+    /// is not put in debt by a lower limit. It takes time in proportion to the keys.
+    pub fn set_limit(&self, limit: Limit) {
+        let mut settings = self.settings.lock();
+        if settings.0 != limit {
+            settings.0 = limit;
+            self.store.replace_rule(Rule::new(limit, settings.1), true);
+        }
+    }
+
+    /// The factor that the limit is scaled by: 1 unless set.
+    pub fn scale(&self) -> f64 {
+        self.settings.lock().1
+    }
+
+    /// Scales the rate and the capacity by a factor from 0 to 1, without touching any key.
+    ///
+    /// A cost that the whole limit admits never becomes too costly: above the scaled capacity, it
+    /// passes when its key owes nothing, and leaves a debt. At 0 every cost but 0 is denied.
+    pub fn set_scale(&self, factor: f64) -> Result<(), Error> {
+        if !(0.0..=1.0).contains(&factor) {
+            return Err(Error::InvalidSetting(format!(
+                "the scale must be from 0 to 1, not {factor}"
+            )));
+        }
+        let mut settings = self.settings.lock();
+        if settings.1 != factor {
+            settings.1 = factor;
+            self.store.replace_rule(Rule::new(settings.0, factor), false);
+        }
+        Ok(())
+    }
+
+    /// The counts so far, and the size now.
+    pub fn stats(&self) -> Stats {
+        let Store { table, logs, .. } = &self.store;
+        Stats {
+            allowed: self.allowed.get(),
+            denied: self.denied.events(),
+            keys: table.each_shard().map(|shard| shard.keys() as u64).sum(),
+            bytes: (size_of::<Self>() + table.bytes() + logs.bytes()) as u64,
+            evicted: table.evicted(),
+        }
+    }
+
+    /// Up to 64 of the keys that were denied most, highest first, estimated from a sample.
+    pub fn most_denied(&self) -> Vec<KeyCount> {
+        self.denied.top()
+    }
+}
+
+impl fmt::Debug for Limiter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (limit, scale) = *self.settings.lock();
+        f.debug_struct("Limiter")
+            .field("limit", &format_args!("{limit}"))
+            .field("scale", &scale)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,256 @@
+//! Makes an operation on one key atomic: first with no mutex, and under its shard's if that fails.
+//!
+//! The clock is read after the key's state, so a thread that is descheduled cannot judge a newer
+//! state by an older time.
+
+mod convert;
+mod ledger;
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use polymur_hash::PolymurHash;
+
+use self::ledger::Books;
+use crate::algorithm::{Bucket, FixedWindow, Log, Meter, Rule, SlidingCounter, SlidingLog};
+use crate::logs::Logs;
+use crate::operation::{Adjust, Context, NewKey, Operation};
+use crate::published::{Published, Version};
+use crate::sync::Backoff;
+use crate::table::{self, LockedShard, Miss, Seen, Table};
+use crate::{Algorithm, Clock};
+
+/// A locked shard, with the rule that its states are written for.
+pub(crate) type Shard<'s> = LockedShard<'s, Arc<Rule>>;
+
+pub(crate) struct Store {
+    hasher: PolymurHash,
+    published: Published,
+    pub(crate) clock: Clock,
+    pub(crate) table: Table<Arc<Rule>>,
+    pub(crate) logs: Logs,
+}
+
+impl Store {
+    pub(crate) fn new(rule: &Rule, clock: Clock, table: Table<Arc<Rule>>, logs: Logs) -> Self {
+        // Loom replays a run many times, and needs the same digests each time.
+        let secret =
+            |half: u64| if cfg!(floodweir_loom) { half } else { RandomState::new().hash_one(half) };
+        let hasher = PolymurHash::from_u64x2_seed(secret(0), secret(1));
+        let published = Published::default();
+        published.publish(rule);
+        Self { hasher, published, clock, table, logs }
+    }
+
+    #[inline(always)]
+    pub(crate) fn digest(&self, key: &[u8]) -> u64 {
+        table::digest_of(self.hasher.hash(key))
+    }
+
+    /// As [`run`](Self::run), with one try for a plain GCRA compiled into the caller.
+    #[inline(always)]
+    pub(crate) fn run_inline<O: Operation + Copy>(&self, digest: u64, operation: O) -> O::Output {
+        let version = self.published.version();
+        if version.is_plain()
+            && let Ok(output) =
+                self.attempt(digest, &operation, version, (Algorithm::Gcra, false, true))
+        {
+            return output;
+        }
+        self.run(digest, operation)
+    }
+
+    #[inline(never)]
+    pub(crate) fn run<O: Operation>(&self, digest: u64, operation: O) -> O::Output {
+        let backoff = Backoff::new();
+        loop {
+            let version = self.published.version();
+            let wide = version.is_wide();
+            macro_rules! attempt {
+                ($algorithm:expr, $wide:expr) => {
+                    self.attempt(digest, &operation, version, ($algorithm, $wide, false))
+                };
+            }
+            // Each arm is compiled for its own algorithm.
+            let result = match version.algorithm() {
+                _ if version.is_withdrawn() => Err(Miss::Absent),
+                Algorithm::FixedWindow => attempt!(Algorithm::FixedWindow, true),
+                Algorithm::SlidingCounter => attempt!(Algorithm::SlidingCounter, true),
+                Algorithm::SlidingLog => self.attempt_log(digest, &operation, version),
+                Algorithm::LeakyBucket if !wide => attempt!(Algorithm::LeakyBucket, false),
+                Algorithm::LeakyBucket => attempt!(Algorithm::LeakyBucket, true),
+                Algorithm::Gcra => attempt!(Algorithm::Gcra, wide),
+            };
+            match result {
+                Ok(output) => return output,
+                Err(Miss::Busy) if !backoff.is_completed() => backoff.snooze(),
+                Err(_) => return self.run_locked(digest, &operation),
+            }
+        }
+    }
+
+    /// A true copy of a key's state, and the rule that it is written for.
+    #[inline(always)]
+    fn see(
+        &self,
+        digest: u64,
+        version: Version,
+        known: (Algorithm, bool, bool),
+    ) -> Result<(Seen<'_>, Rule), Miss> {
+        let (algorithm, wide, plain) = known;
+        let seen = self.table.find(digest, wide)?;
+        Ok((seen, self.published.read(version, algorithm, wide, plain).ok_or(Miss::Busy)?))
+    }
+
+    /// As [`see`](Self::see), for a state that is whole in its slot: any but a log's.
+    #[inline(always)]
+    pub(crate) fn see_fixed_size(&self, digest: u64) -> Option<(Seen<'_>, Rule)> {
+        let version = self.published.version();
+        if version.is_withdrawn() || version.algorithm() == Algorithm::SlidingLog {
+            return None;
+        }
+        self.see(digest, version, (version.algorithm(), version.is_wide(), false)).ok()
+    }
+
+    #[inline(always)]
+    fn attempt<O: Operation>(
+        &self,
+        digest: u64,
+        operation: &O,
+        version: Version,
+        known: (Algorithm, bool, bool),
+    ) -> Result<O::Output, Miss> {
+        let (seen, rule) = self.see(digest, version, known)?;
+        let at = Context { rule: &rule, digest, now: self.clock.now_ns() };
+        let (output, state) = self.apply(operation, seen.state, at);
+        if state.is_some() || seen.is_idle() {
+            seen.try_hold().ok_or(Miss::Busy)?.write(&seen.slot, state.unwrap_or(seen.state));
+        }
+        Ok(output)
+    }
+
+    /// A log changes in place, so its line is held first.
+    #[inline(never)]
+    fn attempt_log<O: Operation>(
+        &self,
+        digest: u64,
+        operation: &O,
+        version: Version,
+    ) -> Result<O::Output, Miss> {
+        self.reclaim_logs();
+        let (seen, rule) = self.see(digest, version, (Algorithm::SlidingLog, false, false))?;
+        let at = Context { rule: &rule, digest, now: self.clock.now_ns() };
+        let hold = seen.try_hold().ok_or(Miss::Busy)?;
+        let (output, state) = self.logs.apply(operation, at);
+        hold.write(&seen.slot, state.unwrap_or(seen.state));
+        Ok(output)
+    }
+
+    #[inline(never)]
+    fn run_locked<O: Operation>(&self, digest: u64, operation: &O) -> O::Output {
+        let mut shard = self.lock(digest);
+        let rule = **shard.extra();
+        let mut slot = shard.find(digest, rule.wide);
+        if slot.is_none() {
+            let new_key = operation.on_new_key(&rule);
+            if self.needs_room(new_key)
+                && let Err(retry_after) = self.make_room(&mut shard, 1)
+            {
+                return operation.turned_away(retry_after);
+            }
+            if new_key == NewKey::Stores {
+                slot = shard.find_or_add(digest, rule.wide);
+            }
+        }
+        let held = slot.map(|slot| (slot.hold(), slot));
+        let at = Context { rule: &rule, digest, now: self.clock.now_ns() };
+        let Some((hold, slot)) = held else { return self.apply_to_absent(operation, at) };
+        let (output, state) = self.apply(operation, slot.state(), at);
+        hold.write(&slot, state.unwrap_or(slot.state()));
+        output
+    }
+
+    /// Runs an operation that may shorten a debt, which a table that refuses has to hear of.
+    pub(crate) fn adjust(&self, digest: u64, adjust: Adjust) {
+        self.run(digest, adjust);
+        if self.table.refuses_when_full() {
+            let mut shard = self.lock(digest);
+            let wide = shard.extra().wide;
+            shard.note_relief(wide);
+        }
+    }
+
+    fn lock(&self, digest: u64) -> Shard<'_> {
+        self.table.lock(self.table.shard_of(digest))
+    }
+
+    /// A peek evicts nobody, but has to learn whether its key would be turned away.
+    pub(crate) fn needs_room(&self, new_key: NewKey) -> bool {
+        new_key == NewKey::Stores
+            || (new_key == NewKey::WouldStore && self.table.refuses_when_full())
+    }
+
+    pub(crate) fn make_room(&self, shard: &mut Shard<'_>, newcomers: usize) -> Result<(), u64> {
+        let rule = **shard.extra();
+        if shard.has_room(newcomers, rule.wide) {
+            return Ok(());
+        }
+        let books = self.books(&rule);
+        shard.make_room(newcomers, rule.wide, &books, books.now)
+    }
+
+    #[inline]
+    pub(crate) fn reclaim_logs(&self) {
+        if let Some(sweep) = self.logs.reclaim_due(|| self.clock.now_ns()) {
+            let mut shard = self.table.lock(sweep as usize % self.table.shards());
+            let rule = **shard.extra();
+            self.convert(&mut shard, &rule, &rule);
+        }
+    }
+
+    fn books<'a>(&'a self, rule: &'a Rule) -> Books<'a> {
+        Books { rule, logs: &self.logs, now: self.clock.now_ns() }
+    }
+
+    /// Returns the answer, and the new state if there is one. For a log, the key's line must be held.
+    #[inline(always)]
+    pub(crate) fn apply<O: Operation>(
+        &self,
+        operation: &O,
+        state: u128,
+        at: Context<'_>,
+    ) -> (O::Output, Option<u128>) {
+        #[inline(always)]
+        fn on<O: Operation>(
+            mut meter: impl Meter,
+            operation: &O,
+            at: Context<'_>,
+        ) -> (O::Output, Option<u128>) {
+            let (output, changed) = operation.apply(&mut meter, at);
+            (output, changed.then(|| meter.state()))
+        }
+        let Context { rule, now, .. } = at;
+        match rule.algorithm {
+            Algorithm::Gcra | Algorithm::LeakyBucket => {
+                on(Bucket::open(rule, state, now), operation, at)
+            }
+            Algorithm::FixedWindow => on(FixedWindow::open(rule, state, now), operation, at),
+            Algorithm::SlidingCounter => on(SlidingCounter::open(rule, state, now), operation, at),
+            Algorithm::SlidingLog => self.logs.apply(operation, at),
+        }
+    }
+
+    /// The answer for a key that the table does not hold, and that is not being added.
+    pub(crate) fn apply_to_absent<O: Operation>(
+        &self,
+        operation: &O,
+        at: Context<'_>,
+    ) -> O::Output {
+        match at.rule.algorithm {
+            Algorithm::SlidingLog => {
+                operation.apply(&mut SlidingLog::open(at.rule, &mut Log::default(), at.now), at).0
+            }
+            _ => self.apply(operation, 0, at).0,
+        }
+    }
+}

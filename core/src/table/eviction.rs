@@ -1,0 +1,53 @@
+//! Who leaves a full shard.
+//!
+//! A shard's room is its share of `max_keys` and a quarter more. The share goes to the keys that owe
+//! most, so a key is dropped only when that many others owe at least as much. Three quarters of the
+//! rest go to the keys that came or called last, which gives a newcomer time to build up debt. The
+//! last quarter is emptied for the next batch of newcomers.
+
+use std::cmp::Reverse;
+
+use super::line::AGE;
+use crate::OnFull;
+
+/// A key that has been taken out of its shard for a sweep.
+#[derive(Clone, Copy)]
+pub(super) struct Entry {
+    pub(super) tag: u64,
+    pub(super) rank: u64,
+    pub(super) state: u128,
+}
+
+/// The room that a shard needs in order never to forget one of `share` keys.
+pub(super) fn quota(share: usize, on_full: OnFull) -> usize {
+    match on_full {
+        OnFull::Evict => share + share.div_ceil(4),
+        OnFull::Refuse => share + share / 16,
+    }
+}
+
+/// How much of its room a sweep has to free, to be worth its time.
+pub(super) fn batch(room: usize, on_full: OnFull) -> usize {
+    match on_full {
+        OnFull::Evict => (room / 20).max(1),
+        OnFull::Refuse => (room / 40).max(1),
+    }
+}
+
+/// Drops entries until a batch fits in `room`, and hands each to `dropped`.
+pub(super) fn evict(entries: &mut Vec<Entry>, room: usize, mut dropped: impl FnMut(&Entry)) {
+    let (share, survivors) = (room * 4 / 5, room.saturating_sub(batch(room, OnFull::Evict)));
+    if entries.len() <= survivors {
+        return;
+    }
+    let mut order: Vec<(u64, u32)> = entries.iter().map(|entry| entry.rank).zip(0..).collect();
+    order.select_nth_unstable_by_key(share, |&(rank, _)| Reverse(rank));
+    order[share..].select_nth_unstable_by_key(survivors - share, |&(rank, index)| {
+        (entries[index as usize].tag & AGE, Reverse(rank))
+    });
+    for &(_, index) in &order[survivors..] {
+        dropped(&entries[index as usize]);
+        entries[index as usize].rank = 0;
+    }
+    entries.retain(|entry| entry.rank != 0);
+}
