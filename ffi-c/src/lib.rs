@@ -1,0 +1,29 @@
+//! The C ABI of Floodweir. `include/floodweir.h` is generated from this crate, and opens with the
+//! conventions that every function follows.
+//!
+//! A pointer to one value arrives as an `Option` of a reference or a box, which has the same ABI.
+//! Pointers to many are read in `pointer` alone, and every entry runs inside `result::fence`.
+
+#![allow(non_camel_case_types, reason = "these are the names in the header")]
+#![allow(clippy::missing_safety_doc, reason = "the header states one contract for all pointers")]
+
+mod pointer;
+mod result;
+mod text;
+
+mod clock;
+mod decision;
+mod limiter;
+
+mod charges;
+mod report;
+mod turn;
+
+pub use charges::*;
+pub use clock::*;
+pub use decision::*;
+pub use limiter::*;
+pub use report::*;
+pub use result::*;
+pub use text::*;
+pub use turn::*;

@@ -1,0 +1,66 @@
+#!/usr/bin/env bash
+# Installs Floodweir, moves the folder, and uses it from outside the checkout as the manual says.
+set -Eeuo pipefail
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+trap 'echo "$0:$LINENO: failed: $BASH_COMMAND" >&2' ERR
+read -ra warnings <<<"$WARNINGS"
+
+make --no-print-directory install PROFILE=dev DESTDIR="$work/a stage" PREFIX=/usr
+prefix=$work/prefix
+mv "$work/a stage/usr" "$prefix"
+cp ffi-c/tests/install/{first.*,CMakeLists.txt} "$work"
+cd "$work"
+export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
+
+needed() { readelf --dynamic "$1" | sed -n 's/.*NEEDED.*\[\(libfloodweir.*\)\]/\1/p'; }
+
+runs_shared() {
+  [ "$(needed "$1")" = libfloodweir.so.0 ]
+  LD_LIBRARY_PATH=$prefix/lib "./$1"
+}
+
+runs_static() {
+  [ -z "$(needed "$1")" ]
+  "./$1"
+}
+
+# Usage: build PACKAGE OUTPUT COMPILER ARGUMENT...
+build() {
+  local flags
+  read -ra flags < <(pkg-config --cflags --libs "$1")
+  "${@:3}" "${warnings[@]}" -o "$2" "${flags[@]}"
+}
+
+both_libraries_export_the_header_and_nothing_else() {
+  grep -v '^ *//' "$prefix/include/floodweir.h" | grep -o 'floodweir_[a-z_]*(' | tr -d '(' | sort -u >declared
+  diff declared <(nm --dynamic --defined-only "$prefix/lib/libfloodweir.so" | awk '{ print $3 }' | sort)
+  diff declared <(nm --extern-only --defined-only "$prefix/lib/libfloodweir.a" | awk 'NF == 3 { print $3 }' | sort)
+}
+
+pkg_config_links_shared_and_static() {
+  build floodweir c-shared cc -std=c99 -O2 first.c
+  build floodweir cpp-shared c++ -std=c++20 -O2 -fno-exceptions -fno-rtti first.cpp
+  build floodweir-static c-static cc first.c
+  build floodweir-static cpp-static c++ -std=c++17 first.cpp
+  for language in c cpp; do
+    runs_shared $language-shared
+    runs_static $language-static
+  done
+}
+
+cmake_links_shared_and_static() {
+  cmake -S . -B cmake -DCMAKE_PREFIX_PATH="$prefix" >/dev/null
+  cmake --build cmake >/dev/null
+  for language in c cpp; do
+    runs_shared cmake/$language-shared
+    runs_static cmake/$language-static
+  done
+}
+
+for test in both_libraries_export_the_header_and_nothing_else pkg_config_links_shared_and_static \
+  cmake_links_shared_and_static; do
+  $test
+  echo "ok $test"
+done
