@@ -5,7 +5,7 @@ set -Eeuo pipefail
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 trap 'echo "$0:$LINENO: failed: $BASH_COMMAND" >&2' ERR
-read -ra warnings <<<"$WARNINGS"
+read -ra warnings <<<"${WARNINGS:?}"
 
 make --no-print-directory install PROFILE=dev DESTDIR="$work/a stage" PREFIX=/usr
 prefix=$work/prefix
