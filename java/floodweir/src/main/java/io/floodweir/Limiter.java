@@ -1,0 +1,306 @@
+package io.floodweir;
+
+import java.time.Duration;
+import java.util.List;
+import java.util.Objects;
+import java.util.concurrent.CompletableFuture;
+
+/**
+ * Holds one {@link Limit} for each of many keys, in bounded native memory. Thread-safe.
+ *
+ * <pre>{@code
+ * try (Limiter limiter = Limiter.of("100/s burst 200")) {
+ *   if (limiter.tryAcquire("user:42")) { ... }
+ * }
+ * }</pre>
+ *
+ * <p>A call that is not allowed changes nothing. Cost 0 is always allowed.
+ */
+public final class Limiter implements AutoCloseable {
+  private final Handle handle;
+
+  private Limiter(long address) {
+    handle = new Handle("This limiter", address, Native::limiterFree);
+  }
+
+  /** A limiter with default settings, from a spelling that {@link Limit#parse} reads. */
+  public static Limiter of(String limit) {
+    return of(Limit.parse(limit));
+  }
+
+  /** A limiter with default settings. */
+  public static Limiter of(Limit limit) {
+    return builder(limit).build();
+  }
+
+  /** Starts a limiter with settings of its own. */
+  public static Builder builder(Limit limit) {
+    return new Builder(limit);
+  }
+
+  /** Charges the key 1 if that passes. */
+  public boolean tryAcquire(String key) {
+    return tryAcquire(key, 1);
+  }
+
+  /**
+   * Charges the key if the cost passes. This allocates nothing. It cannot tell a leaky bucket's
+   * delay: use {@link #check(String, long)} or {@link #acquire(String, long, Duration)} for that.
+   */
+  public boolean tryAcquire(String key, long cost) {
+    try (Frame frame = handle.enter()) {
+      return Native.tryAcquire(handle.address, frame.put(key).address(), Arguments.cost(cost));
+    }
+  }
+
+  /** As {@link #tryAcquire(String)}. */
+  public boolean tryAcquire(byte[] key) {
+    return tryAcquire(key, 1);
+  }
+
+  /** As {@link #tryAcquire(String, long)}. */
+  public boolean tryAcquire(byte[] key, long cost) {
+    try (Frame frame = handle.enter()) {
+      return Native.tryAcquire(handle.address, frame.put(key).address(), Arguments.cost(cost));
+    }
+  }
+
+  /** Charges the key 1 if that passes, and tells how the key stands. */
+  public Decision check(String key) {
+    return check(key, 1);
+  }
+
+  /** Charges the key if the cost passes, and tells how the key stands. */
+  public Decision check(String key, long cost) {
+    try (Frame frame = handle.enter()) {
+      Native.check(handle.address, frame.put(key).address(), Arguments.cost(cost));
+      return new LocalDecision(handle, frame, 0);
+    }
+  }
+
+  /** As {@link #check(String)}. */
+  public Decision check(byte[] key) {
+    return check(key, 1);
+  }
+
+  /** As {@link #check(String, long)}. */
+  public Decision check(byte[] key, long cost) {
+    try (Frame frame = handle.enter()) {
+      Native.check(handle.address, frame.put(key).address(), Arguments.cost(cost));
+      return new LocalDecision(handle, frame, 0);
+    }
+  }
+
+  /** The outcome that a check would have, with the key's figures as they stand. Charges nothing. */
+  public Decision peek(String key, long cost) {
+    return peek(Key.of(key), cost);
+  }
+
+  /** As {@link #peek(String, long)}. */
+  public Decision peek(byte[] key, long cost) {
+    return peek(Key.of(key), cost);
+  }
+
+  private Decision peek(Key key, long cost) {
+    try (Frame frame = handle.enter()) {
+      Native.peek(handle.address, key.putInto(frame).address(), Arguments.cost(cost));
+      return new LocalDecision(handle, frame, 0);
+    }
+  }
+
+  /**
+   * Waits up to {@code maxWait} for the cost to pass. A wait that cannot succeed in that time is
+   * refused at once. The bucket algorithms serve callers in order.
+   *
+   * @throws InterruptedException after giving the turn back, if nobody has queued behind it
+   */
+  public Decision acquire(String key, long cost, Duration maxWait) throws InterruptedException {
+    return new Wait(handle, Key.of(key), cost, maxWait).block();
+  }
+
+  /** As {@link #acquire(String, long, Duration)}. */
+  public Decision acquire(byte[] key, long cost, Duration maxWait) throws InterruptedException {
+    return new Wait(handle, Key.of(key), cost, maxWait).block();
+  }
+
+  /**
+   * As {@link #acquire(String, long, Duration)}, without holding a thread. Cancelling the future
+   * gives the turn back.
+   */
+  public CompletableFuture<Decision> acquireAsync(String key, long cost, Duration maxWait) {
+    return new Wait(handle, Key.of(key), cost, maxWait).future();
+  }
+
+  /** As {@link #acquireAsync(String, long, Duration)}. */
+  public CompletableFuture<Decision> acquireAsync(byte[] key, long cost, Duration maxWait) {
+    return new Wait(handle, Key.of(key), cost, maxWait).future();
+  }
+
+  /** Describes a call to this limiter, for {@link #checkAll}. */
+  public Charge charge(String key, long cost) {
+    return new Charge(handle, Key.of(key), cost, 0);
+  }
+
+  /** As {@link #charge(String, long)}. */
+  public Charge charge(byte[] key, long cost) {
+    return new Charge(handle, Key.of(key), cost, 0);
+  }
+
+  /** Makes all of these charges, on any limiters and keys, or none of them. Atomic. */
+  public static Decisions checkAll(Charge... charges) {
+    return Charge.decide(charges, false);
+  }
+
+  /** What {@link #checkAll} would answer. Charges nothing. */
+  public static Decisions peekAll(Charge... charges) {
+    return Charge.decide(charges, true);
+  }
+
+  /**
+   * Gives a decision's charge back, never past the capacity nor into a later window. It does
+   * nothing for a decision that was not charged, or was refunded or settled before.
+   */
+  public void refund(Decision decision) {
+    if (decision.spend(handle)) {
+      try (Frame frame = handle.enter()) {
+        Native.refund(handle.address, decision.putReceipt(frame).address());
+      }
+    }
+  }
+
+  /**
+   * Replaces a decision's estimated cost with the actual one. Less is refunded. More is charged
+   * now, and an overdraft becomes debt. Like a refund, it works once.
+   */
+  public void settle(Decision decision, long actualCost) {
+    Arguments.cost(actualCost);
+    if (decision.spend(handle)) {
+      try (Frame frame = handle.enter()) {
+        Native.settle(handle.address, decision.putReceipt(frame).address(), actualCost);
+      }
+    }
+  }
+
+  /** Forgets what the key has used. */
+  public void reset(String key) {
+    reset(Key.of(key));
+  }
+
+  /** As {@link #reset(String)}. */
+  public void reset(byte[] key) {
+    reset(Key.of(key));
+  }
+
+  private void reset(Key key) {
+    try (Frame frame = handle.enter()) {
+      Native.reset(handle.address, key.putInto(frame).address());
+    }
+  }
+
+  /** Adopts the figures of a decision that was made elsewhere, erring toward refusing. */
+  public void setState(String key, long remaining, Duration resetAfter) {
+    setState(Key.of(key), remaining, resetAfter);
+  }
+
+  /** As {@link #setState(String, long, Duration)}. */
+  public void setState(byte[] key, long remaining, Duration resetAfter) {
+    setState(Key.of(key), remaining, resetAfter);
+  }
+
+  private void setState(Key key, long remaining, Duration resetAfter) {
+    Arguments.notNegative("remaining", remaining);
+    long nanos = Arguments.nanos("resetAfter", resetAfter);
+    try (Frame frame = handle.enter()) {
+      Native.setState(handle.address, key.putInto(frame).address(), remaining, nanos);
+    }
+  }
+
+  /** The limit in force. */
+  public Limit limit() {
+    return new Limit(handle.call(Native::limit));
+  }
+
+  /** Changes the limit while calls go on. Keys keep what they have used. */
+  public void setLimit(Limit limit) {
+    try (Frame frame = handle.enter()) {
+      Native.setLimit(handle.address, frame.put(limit.toString()).address());
+    }
+  }
+
+  /** The share of the limit that passes, 1 by default. */
+  public double scale() {
+    return handle.call(Native::scale);
+  }
+
+  /** Lets only a share of the limit pass, from 0 to 1, as when shedding load. */
+  public void setScale(double scale) {
+    handle.run(limiter -> Native.setScale(limiter, scale));
+  }
+
+  /** Counts since the limiter was made. */
+  public LimiterStats stats() {
+    return LimiterStats.read(handle.reply(Native::stats));
+  }
+
+  /** A sample of the most denied keys, highest first: at most 64, with names cut to 128 bytes. */
+  public List<KeyCount> mostDenied() {
+    return handle.reply(Native::mostDenied).list(KeyCount::read);
+  }
+
+  /**
+   * Frees the limiter's memory before it returns. Calls that are under way finish, and later ones
+   * throw {@link IllegalStateException}. A limiter that is never closed is freed once it has been
+   * garbage collected.
+   */
+  @Override
+  public void close() {
+    handle.close();
+  }
+
+  /** The settings of a {@link Limiter}. */
+  public static final class Builder {
+    private final Limit limit;
+    private long maxKeys = Arguments.UNSET;
+    private long maxMemory = Arguments.UNSET;
+    private OnFull onFull = OnFull.EVICT;
+    private ManualClock clock;
+
+    private Builder(Limit limit) {
+      this.limit = Objects.requireNonNull(limit, "limit");
+    }
+
+    /** About how many keys that still owe something are kept. The default is 1,000,000. */
+    public Builder maxKeys(long maxKeys) {
+      this.maxKeys = Arguments.notNegative("maxKeys", maxKeys);
+      return this;
+    }
+
+    /** The native memory at which the limiter acts as full, even below {@link #maxKeys}. */
+    public Builder maxMemory(long bytes) {
+      this.maxMemory = Arguments.notNegative("maxMemory", bytes);
+      return this;
+    }
+
+    /** What happens to a new key when there is no room. The default is {@link OnFull#EVICT}. */
+    public Builder onFull(OnFull onFull) {
+      this.onFull = Objects.requireNonNull(onFull, "onFull");
+      return this;
+    }
+
+    /** Replaces the system clock. */
+    public Builder clock(ManualClock clock) {
+      this.clock = Objects.requireNonNull(clock, "clock");
+      return this;
+    }
+
+    /** Makes the limiter. */
+    public Limiter build() {
+      try (Frame frame = ManualClock.enter(clock)) {
+        long spelling = frame.put(limit.toString()).address();
+        boolean refuse = onFull == OnFull.REFUSE;
+        return new Limiter(
+            Native.limiterNew(spelling, maxKeys, maxMemory, refuse, ManualClock.address(clock)));
+      }
+    }
+  }
+}

@@ -1,0 +1,16 @@
+package io.floodweir;
+
+/**
+ * A {@link Limiter}'s counts.
+ *
+ * @param allowed calls that passed
+ * @param denied calls that did not
+ * @param keys keys held now
+ * @param bytes native memory held now
+ * @param evicted keys that were dropped for lack of room while they still owed
+ */
+public record LimiterStats(long allowed, long denied, long keys, long bytes, long evicted) {
+  static LimiterStats read(Reply r) {
+    return new LimiterStats(r.number(), r.number(), r.number(), r.number(), r.number());
+  }
+}

@@ -1,0 +1,44 @@
+package io.floodweir;
+
+import java.util.List;
+
+/**
+ * What the loaded {@link Rules} ask of their host, which need not gather anything else.
+ *
+ * @param headers the names of the request headers that are read, in lower case
+ * @param params the names of the query and form fields that are read
+ * @param attrs the names of the attributes that are read
+ * @param identity whether a rule waits for {@link Ticket#identify}
+ * @param end whether a rule waits for {@link Ticket#end(int)}
+ * @param cpu whether a rule adapts to CPU use, by {@link Rules#report}
+ * @param queue whether a rule adapts to the queue's length
+ * @param inFlight whether a rule adapts to the requests in flight
+ * @param redis whether Redis is in use
+ * @param waits whether a request may have to wait for its turn
+ */
+public record Needs(
+    List<String> headers,
+    List<String> params,
+    List<String> attrs,
+    boolean identity,
+    boolean end,
+    boolean cpu,
+    boolean queue,
+    boolean inFlight,
+    boolean redis,
+    boolean waits) {
+
+  static Needs read(Reply r) {
+    return new Needs(
+        List.copyOf(r.texts()),
+        List.copyOf(r.texts()),
+        List.copyOf(r.texts()),
+        r.flag(),
+        r.flag(),
+        r.flag(),
+        r.flag(),
+        r.flag(),
+        r.flag(),
+        r.flag());
+  }
+}

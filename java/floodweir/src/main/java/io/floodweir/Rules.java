@@ -1,0 +1,240 @@
+package io.floodweir;
+
+import java.util.List;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
+
+/**
+ * Takes requests to verdicts, by a {@code floodweir:} block. Thread-safe.
+ *
+ * <p>Every rule that matches a request applies, all or nothing. No method that takes a request
+ * waits: it returns a {@link Ticket}, which does the waiting if there is any.
+ */
+public final class Rules implements AutoCloseable {
+  private final Handle handle;
+  private volatile Needs needs;
+
+  private Rules(long address) {
+    handle = new Handle("This set of rules", address, Native::rulesFree);
+    needs = Needs.read(handle.reply(Native::rulesNeeds));
+  }
+
+  /**
+   * Loads rules with default settings. It succeeds while Redis is down.
+   *
+   * @throws InvalidRulesException if they have a mistake
+   */
+  public static Rules of(RulesConfig config) {
+    return builder(config).build();
+  }
+
+  /** Starts rules with settings of their own. */
+  public static Builder builder(RulesConfig config) {
+    return new Builder(config);
+  }
+
+  /**
+   * Replaces the rules in one step. A rule keeps its state by name.
+   *
+   * @throws InvalidRulesException if they have a mistake, and then the old rules stay in force
+   */
+  public synchronized void reload(RulesConfig config) {
+    try (Frame frame = handle.enter()) {
+      InvalidRulesException.check(
+          Native.rulesReload(handle.address, config.putInto(frame).address()));
+      needs = Needs.read(new Reply(Native.rulesNeeds(handle.address)));
+    }
+  }
+
+  /** What the rules ask of their host. It changes with a reload, and is free to call. */
+  public Needs needs() {
+    return needs;
+  }
+
+  /** Whether such a request meets a rule that is keyed by {@code param:}, and so needs its form. */
+  public boolean readsForm(String method, String path) {
+    if (needs.params().isEmpty()) {
+      return false;
+    }
+    try (Frame frame = handle.enter()) {
+      return Native.rulesReadsForm(handle.address, frame.put(method).put(path).address());
+    }
+  }
+
+  /** Applies all rules to an anonymous request. */
+  public Ticket check(Request request) {
+    return check(request, null);
+  }
+
+  /** Applies all rules to a request. A null identity is an anonymous one. */
+  public Ticket check(Request request, Identity identity) {
+    try (Frame frame = handle.enter()) {
+      (identity == null ? Identity.ANONYMOUS : identity).putInto(request.putInto(frame));
+      return new Ticket(frame, Native.ticketCheck(handle.address, frame.address()));
+    }
+  }
+
+  /** Applies the rules that need no identity, and leaves the others to {@link Ticket#identify}. */
+  public Ticket begin(Request request) {
+    try (Frame frame = handle.enter()) {
+      return new Ticket(
+          frame, Native.ticketBegin(handle.address, request.putInto(frame).address()));
+    }
+  }
+
+  /** Calls one of the {@code limiters} with its own settings. */
+  public Ticket acquire(String limiter, String key) {
+    return acquire(limiter, new Call(key));
+  }
+
+  /**
+   * Calls one of the {@code limiters}.
+   *
+   * @throws IllegalArgumentException if none has this name
+   */
+  public Ticket acquire(String limiter, Call call) {
+    try (Frame frame = handle.enter()) {
+      call.putInto(frame.put(limiter));
+      return new Ticket(frame, Native.ticketAcquire(handle.address, frame.address()));
+    }
+  }
+
+  /** Whether one of the {@code limiters} has this name. */
+  public boolean hasLimiter(String name) {
+    try (Frame frame = handle.enter()) {
+      return Native.rulesHasLimiter(handle.address, frame.put(name).address());
+    }
+  }
+
+  /**
+   * Gives {@code adaptive} rules their signals, about once a second. NaN means not known.
+   *
+   * @param cpu the share of CPU in use, from 0 to 1
+   * @param queue the requests that wait for a worker
+   * @param inFlight the requests being served
+   */
+  public void report(double cpu, double queue, double inFlight) {
+    handle.run(rules -> Native.rulesReport(rules, cpu, queue, inFlight));
+  }
+
+  /** The rules in force. */
+  public RulesDescription describe() {
+    return RulesDescription.read(handle.reply(Native::rulesDescribe));
+  }
+
+  /** The series of {@link #prometheus()}, for a metrics library to mirror. */
+  public List<Sample> metrics() {
+    return handle.reply(Native::rulesMetrics).list(Sample::read);
+  }
+
+  /** The metrics, in Prometheus's text format. */
+  public String prometheus() {
+    return handle.reply(Native::rulesPrometheus).text();
+  }
+
+  /** How Redis is doing, if the rules use it. */
+  public Optional<RedisHealth> redis() {
+    return handle.reply(Native::rulesRedis).optional(RedisHealth::read);
+  }
+
+  /** The identities that this node has refused most, highest first. */
+  public List<Offender> topRefused() {
+    return handle.reply(Native::rulesTopRefused).list(Offender::read);
+  }
+
+  /** Takes the events since the last call, to be logged. At most 1,024 are kept. */
+  public List<Event> drainEvents() {
+    return handle.reply(Native::rulesDrainEvents).list(Events::read);
+  }
+
+  /**
+   * Reads one key's state. Charges nothing.
+   *
+   * @param name of a rule, or else of a limiter; {@code limiters.NAME} is always a limiter
+   * @param key as {@link Offender#identity()} shows it, or a bare value of the rule's first key
+   * @param plan a plan's name or own limits, or null for the rule's {@code limit}
+   */
+  public CompletableFuture<KeyState> peek(String name, String key, String plan) {
+    Later later = new Later();
+    try (Frame frame = handle.enter()) {
+      frame.put(name).putOrEmpty(key).putOrEmpty(plan);
+      later.orNow(Native.rulesPeek(handle.address, frame.address(), later));
+    }
+    return later.read(KeyState::read);
+  }
+
+  /**
+   * Forgets what a key has used in every plan, and lifts its ban. The arguments are those of {@link
+   * #peek}, and the result is false if Redis did not confirm.
+   */
+  public CompletableFuture<Boolean> reset(String name, String key) {
+    Later later = new Later();
+    try (Frame frame = handle.enter()) {
+      later.orNow(
+          Native.rulesReset(handle.address, frame.put(name).putOrEmpty(key).address(), later));
+    }
+    return later.read(Reply::flag);
+  }
+
+  /**
+   * Joins the Redis thread and frees the rules. Calls that are under way finish, later ones throw
+   * {@link IllegalStateException}, and open tickets can still be ended.
+   */
+  @Override
+  public void close() {
+    handle.close(Native::rulesClose);
+  }
+
+  /** The settings of {@link Rules} that come from the host, and not from the file. */
+  public static final class Builder {
+    private final RulesConfig config;
+    private ManualClock clock;
+    private String application;
+    private boolean trustPrivateProxies;
+    private boolean ignoreRedis;
+
+    private Builder(RulesConfig config) {
+      this.config = Objects.requireNonNull(config, "config");
+    }
+
+    /** Replaces the system clock. */
+    public Builder clock(ManualClock clock) {
+      this.clock = Objects.requireNonNull(clock, "clock");
+      return this;
+    }
+
+    /** The default of {@code redis.application}, which keeps services apart in one Redis. */
+    public Builder application(String application) {
+      this.application = application;
+      return this;
+    }
+
+    /** Trusts the private address ranges where {@code trusted-proxies} is not set. */
+    public Builder trustPrivateProxies(boolean trust) {
+      this.trustPrivateProxies = trust;
+      return this;
+    }
+
+    /** Decides every rule locally, even if there is a {@code redis} block. */
+    public Builder ignoreRedis(boolean ignore) {
+      this.ignoreRedis = ignore;
+      return this;
+    }
+
+    /**
+     * Loads the rules.
+     *
+     * @throws InvalidRulesException if they have a mistake
+     */
+    public Rules build() {
+      byte[] result;
+      try (Frame frame = ManualClock.enter(clock)) {
+        config.putInto(frame.putOrEmpty(application));
+        long time = ManualClock.address(clock);
+        result = Native.rulesNew(frame.address(), time, trustPrivateProxies, ignoreRedis);
+      }
+      return new Rules(InvalidRulesException.check(result).number());
+    }
+  }
+}

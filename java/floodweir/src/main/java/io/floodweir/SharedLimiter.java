@@ -1,0 +1,199 @@
+package io.floodweir;
+
+import java.util.Objects;
+import java.util.concurrent.CompletableFuture;
+
+/**
+ * A limit that all nodes of a {@link Fleet} hold between them. Thread-safe.
+ *
+ * <p>Every call is answered by the fleet's deadline, by {@link OnFailure} if Redis is silent, so
+ * none throws because of Redis. The calls that block park in Java, and so free a virtual thread's
+ * carrier.
+ */
+public final class SharedLimiter implements AutoCloseable {
+  private final Handle handle;
+
+  private SharedLimiter(long address) {
+    handle = new Handle("This limiter", address, Native::sharedFree);
+  }
+
+  /** Charges the key 1 if that passes. */
+  public boolean tryAcquire(String key) {
+    return check(key, 1).isAllowed();
+  }
+
+  /** As {@link #tryAcquire(String)}. */
+  public boolean tryAcquire(byte[] key) {
+    return check(key, 1).isAllowed();
+  }
+
+  /** Charges the key 1 if that passes, and tells how the key stands. */
+  public SharedDecision check(String key) {
+    return check(key, 1);
+  }
+
+  /** As {@link #check(String)}. */
+  public SharedDecision check(byte[] key) {
+    return check(key, 1);
+  }
+
+  /** Charges the key if the cost passes, and tells how the key stands. */
+  public SharedDecision check(String key, long cost) {
+    return decision(new Reply(ask(Key.of(key), cost, false).join()));
+  }
+
+  /** As {@link #check(String, long)}. */
+  public SharedDecision check(byte[] key, long cost) {
+    return decision(new Reply(ask(Key.of(key), cost, false).join()));
+  }
+
+  /** As {@link #check(String)}, without holding a thread. */
+  public CompletableFuture<SharedDecision> checkAsync(String key) {
+    return checkAsync(key, 1);
+  }
+
+  /** As {@link #checkAsync(String)}. */
+  public CompletableFuture<SharedDecision> checkAsync(byte[] key) {
+    return checkAsync(key, 1);
+  }
+
+  /** As {@link #check(String, long)}, without holding a thread. */
+  public CompletableFuture<SharedDecision> checkAsync(String key, long cost) {
+    return ask(Key.of(key), cost, false).read(this::decision);
+  }
+
+  /** As {@link #checkAsync(String, long)}. */
+  public CompletableFuture<SharedDecision> checkAsync(byte[] key, long cost) {
+    return ask(Key.of(key), cost, false).read(this::decision);
+  }
+
+  /** The outcome that a check would have, with the key's figures as they stand. Charges nothing. */
+  public CompletableFuture<SharedDecision> peekAsync(String key, long cost) {
+    return ask(Key.of(key), cost, true).read(this::decision);
+  }
+
+  /** As {@link #peekAsync(String, long)}. */
+  public CompletableFuture<SharedDecision> peekAsync(byte[] key, long cost) {
+    return ask(Key.of(key), cost, true).read(this::decision);
+  }
+
+  private Later ask(Key key, long cost, boolean peek) {
+    Arguments.cost(cost);
+    Later later = new Later();
+    try (Frame frame = handle.enter()) {
+      return later.orNow(
+          Native.sharedCheck(handle.address, key.putInto(frame).address(), cost, peek, later));
+    }
+  }
+
+  private SharedDecision decision(Reply reply) {
+    return new SharedDecision(handle, reply);
+  }
+
+  /** As {@link Limiter#refund}. The result says whether it was applied. */
+  public CompletableFuture<Boolean> refund(SharedDecision decision) {
+    Later later = new Later();
+    if (!decision.spend(handle)) {
+      return CompletableFuture.completedFuture(false);
+    }
+    try (Frame frame = handle.enter()) {
+      later.orNow(Native.sharedRefund(handle.address, decision.putReceipt(frame).address(), later));
+    }
+    return later.read(Reply::flag);
+  }
+
+  /** As {@link Limiter#settle}. The result says whether it was applied. */
+  public CompletableFuture<Boolean> settle(SharedDecision decision, long actualCost) {
+    Arguments.cost(actualCost);
+    if (!decision.spend(handle)) {
+      return CompletableFuture.completedFuture(false);
+    }
+    Later later = new Later();
+    try (Frame frame = handle.enter()) {
+      long receipt = decision.putReceipt(frame).address();
+      later.orNow(Native.sharedSettle(handle.address, receipt, actualCost, later));
+    }
+    return later.read(Reply::flag);
+  }
+
+  /** Forgets what the key has used, on all nodes. The result says whether Redis confirmed. */
+  public CompletableFuture<Boolean> reset(String key) {
+    return reset(Key.of(key));
+  }
+
+  /** As {@link #reset(String)}. */
+  public CompletableFuture<Boolean> reset(byte[] key) {
+    return reset(Key.of(key));
+  }
+
+  private CompletableFuture<Boolean> reset(Key key) {
+    Later later = new Later();
+    try (Frame frame = handle.enter()) {
+      later.orNow(Native.sharedReset(handle.address, key.putInto(frame).address(), later));
+    }
+    return later.read(Reply::flag);
+  }
+
+  /** The limit in force on this node. */
+  public Limit limit() {
+    return new Limit(handle.call(Native::sharedLimit));
+  }
+
+  /** Changes the limit on this node. Keys keep what they have used. */
+  public void setLimit(Limit limit) {
+    try (Frame frame = handle.enter()) {
+      Native.sharedSetLimit(handle.address, frame.put(limit.toString()).address());
+    }
+  }
+
+  /** Frees this node's copy of the state. What is in Redis stays until it expires. */
+  @Override
+  public void close() {
+    handle.close();
+  }
+
+  /** The settings of a {@link SharedLimiter}. */
+  public static final class Builder {
+    private final Fleet fleet;
+    private final String name;
+    private final Limit limit;
+    private OnFailure onFailure = OnFailure.LOCAL;
+    private Double localShare;
+    private long maxKeys = Arguments.UNSET;
+
+    Builder(Fleet fleet, String name, Limit limit) {
+      this.fleet = fleet;
+      this.name = Objects.requireNonNull(name, "name");
+      this.limit = Objects.requireNonNull(limit, "limit");
+    }
+
+    /** How to decide while Redis does not answer. The default is {@link OnFailure#LOCAL}. */
+    public Builder onFailure(OnFailure onFailure) {
+      this.onFailure = Objects.requireNonNull(onFailure, "onFailure");
+      return this;
+    }
+
+    /** This node's share of the limit in an outage. The default is 1 over the live nodes. */
+    public Builder localShare(double share) {
+      this.localShare = share;
+      return this;
+    }
+
+    /** About how many keys this node keeps a copy of. The default is 1,000,000. */
+    public Builder maxKeys(long maxKeys) {
+      this.maxKeys = Arguments.notNegative("maxKeys", maxKeys);
+      return this;
+    }
+
+    /** Makes the limiter. It does not call Redis. */
+    public SharedLimiter build() {
+      try (Frame frame = fleet.handle.enter()) {
+        frame.put(name).put(limit.toString()).put(localShare != null);
+        double share = localShare == null ? 0 : localShare;
+        return new SharedLimiter(
+            Native.sharedNew(
+                fleet.handle.address, frame.address(), onFailure.ordinal(), share, maxKeys));
+      }
+    }
+  }
+}
