@@ -1,7 +1,8 @@
-.PHONY: lint-rust lint-shell check-rust format-rust
+.PHONY: lint-rust lint-shell check-rust check-loom bench-engine format-rust
 
 lint: lint-rust lint-shell
-check: check-rust
+check: check-rust check-loom
+bench: bench-engine
 format: format-rust
 
 lint-rust:
@@ -18,3 +19,11 @@ check-rust:
 
 format-rust:
 	cargo fmt --all
+
+# Loom needs the whole crate built on its own atomics, so it gets a target folder of its own.
+check-loom:
+	RUSTFLAGS='--cfg floodweir_loom -C debug-assertions' CARGO_TARGET_DIR=$(TARGET)/loom \
+	  cargo test --locked --release -p floodweir --lib loom_tests
+
+bench-engine:
+	cargo run --locked --release -p floodweir-bench --features engine --bin engine -- $(FILTER)
