@@ -1,0 +1,145 @@
+//! The rules as written: read from YAML or flat entries, and checked.
+
+mod redis;
+mod rule;
+mod schema;
+mod tree;
+mod values;
+mod yaml;
+
+use std::io::Read;
+use std::path::Path;
+use std::time::Duration;
+
+use floodweir::Limit;
+
+pub(crate) use self::redis::RedisSpec;
+pub(crate) use self::rule::{AdaptiveSpec, BanSpec, Cost, OnFailure, RuleSpec};
+pub use self::schema::{Field, schema};
+use self::tree::{Node, Section};
+pub(crate) use self::tree::{relaxed, suggest};
+pub(crate) use self::values::{header_name, own_limits, show_duration};
+use crate::Error;
+use crate::address::{Proxies, Ranges};
+use crate::routing::Pattern;
+
+const MAX_RULES: usize = 10_000;
+const MAX_PROBLEMS: usize = 20;
+
+/// One setting in flat form, as Spring has them.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Entry {
+    /// Such as `rules.api.limit[0]`. A leading `floodweir.` is optional.
+    pub name: String,
+    /// The value. Commas separate the items of a list.
+    pub value: String,
+    /// Where it was written, for error messages.
+    pub origin: String,
+}
+
+/// Rules that have been read and checked, ready for [`Rules`](crate::Rules).
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub(crate) enabled: bool,
+    pub(crate) proxies: Proxies,
+    pub(crate) exclude: Vec<Pattern>,
+    pub(crate) exempt: Ranges,
+    pub(crate) max_memory: usize,
+    pub(crate) legacy_headers: bool,
+    pub(crate) ietf_headers: bool,
+    pub(crate) retry_jitter: Duration,
+    pub(crate) refusal_log: Option<Limit>,
+    pub(crate) redis: Option<RedisSpec>,
+    pub(crate) rules: Vec<RuleSpec>,
+    pub(crate) preflight: RuleSpec,
+    pub(crate) limiters: Vec<RuleSpec>,
+}
+
+impl Config {
+    /// Reads the `floodweir:` block of a YAML text. `origin` names the text in errors.
+    pub fn from_yaml(text: impl AsRef<[u8]>, origin: &str) -> Result<Self, Error> {
+        Self::from_entries(yaml::entries(text.as_ref(), origin)?)
+    }
+
+    /// Reads the `floodweir:` block of a YAML file.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let origin = path.as_ref().display().to_string();
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)
+            .and_then(|file| file.take(yaml::MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+            .map_err(|error| Error::new(&origin, "", format!("cannot read the rules: {error}")))?;
+        Self::from_yaml(bytes, &origin)
+    }
+
+    /// Reads flat entries. Rules take the order of their first entries.
+    pub fn from_entries(entries: impl IntoIterator<Item = Entry>) -> Result<Self, Error> {
+        let root = Node::root(entries)?;
+        let fields = root.fields(schema::TOP)?;
+        let mut config = Self::read_settings(&fields)?;
+        let failure = config.redis.as_ref().map(|redis| redis.failure).unwrap_or_default();
+        let mut problems = Vec::new();
+        for (field, specs) in [("rules", &mut config.rules), ("limiters", &mut config.limiters)] {
+            let Some(node) = fields.get(field) else { continue };
+            let named = node.named()?;
+            if named.len() > MAX_RULES {
+                return Err(node.error(format!("there may be at most {MAX_RULES} {field}")));
+            }
+            for (name, node) in named {
+                match RuleSpec::read(name, node, field == "limiters", failure) {
+                    Ok(spec) => specs.push(spec),
+                    Err(error) => problems.extend(error.0),
+                }
+            }
+        }
+        problems.truncate(MAX_PROBLEMS);
+        if problems.is_empty() { Ok(config) } else { Err(Error(problems)) }
+    }
+
+    /// Whether `floodweir.enabled` is on. If not, everything passes.
+    pub fn enabled(&self) -> bool {
+        self.enabled
+    }
+
+    fn read_settings(fields: &Section) -> Result<Self, Error> {
+        let default = |text: &str| text.parse::<Limit>().expect("a valid default");
+        let kinds =
+            [("x-ratelimit", (true, false)), ("ietf", (false, true)), ("none", (false, false))];
+        let headers = fields.list("headers", |text| values::word(text, &kinds))?;
+        let trusted = fields
+            .written("trusted-proxies")
+            .map(|node| node.list(Ranges::parse_one))
+            .transpose()?;
+        let refusal_log =
+            fields.parse("refusal-log", |text| match values::word(text, values::BOOLEANS) {
+                Ok(false) => Ok(None),
+                _ => text.parse().map(Some),
+            })?;
+        let preflight = fields.get("preflight-limit").map(rule::read_limits).transpose()?;
+        let jitter = Duration::ZERO..=Duration::from_secs(3600);
+        Ok(Self {
+            enabled: fields.word("enabled", values::BOOLEANS)?.unwrap_or(true),
+            proxies: Proxies {
+                trusted: trusted.map(Ranges::from_iter),
+                header: fields
+                    .parse("client-ip-header", header_name)?
+                    .unwrap_or_else(|| "x-forwarded-for".into()),
+                ipv6_prefix: fields
+                    .parse("ipv6-prefix", |text| values::integer(text, 1..=128))?
+                    .unwrap_or(64) as u8,
+            },
+            exclude: fields.list("exclude", Pattern::parse)?,
+            exempt: fields.list("exempt", Ranges::parse_one)?.into_iter().collect(),
+            max_memory: fields.parse("max-memory", values::size)?.unwrap_or(256 << 20),
+            legacy_headers: headers.is_empty() || headers.iter().any(|kind| kind.0),
+            ietf_headers: headers.iter().any(|kind| kind.1),
+            retry_jitter: fields
+                .parse("retry-jitter", |text| values::duration(text, jitter.clone()))?
+                .unwrap_or_default(),
+            refusal_log: refusal_log.unwrap_or_else(|| Some(default("10/s burst 100"))),
+            redis: fields.get("redis").map(RedisSpec::read).transpose()?.flatten(),
+            rules: Vec::new(),
+            preflight: RuleSpec::preflight(preflight.unwrap_or_else(|| vec![default("100/s")])),
+            limiters: Vec::new(),
+        })
+    }
+}

@@ -1,0 +1,191 @@
+//! One request's way through the rules.
+//!
+//! [`select`] turns a request into a [`Case`]: one line for each rule and key. [`charge`] asks the limiters and writes
+//! their answers on the lines. [`conclude`] reads the lines into a verdict and counts it. A case that is finished at once
+//! never leaves the stack; any other moves into its ticket.
+
+mod charge;
+mod conclude;
+mod select;
+mod source;
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use floodweir::{Decision, Outcome};
+use smallvec::SmallVec;
+
+pub(crate) use self::select::{MAX_TARGET, Skip, Stage};
+use crate::key::Bytes;
+use crate::state::{Flight, Meter, Policy, Receipt, RuleSet, Tier};
+use crate::{Mode, Reason};
+
+/// What a case waits for.
+pub(crate) enum Progress {
+    Done,
+    Redis(Flight),
+    /// Charged, and waiting for its turn.
+    Turn(Duration),
+    /// Not charged, and to be tried again after this long.
+    Retry(Duration),
+}
+
+#[derive(Default)]
+pub(crate) struct Case {
+    keys: Bytes,
+    pub lines: SmallVec<[Line; 4]>,
+    /// The first line of the step in hand. Those before it have passed.
+    first: usize,
+    holds: Vec<Hold>,
+    /// Whether receipts are kept, because the charges may have to be undone.
+    keep: bool,
+    /// Whether some line of this step is advisory, shared, or has a ban.
+    mixed: bool,
+    /// Whether some rule has more than one line.
+    repeats: bool,
+    /// Whether some line's charge depends on how the request ends.
+    pub needs_end: bool,
+    pub needs_identity: bool,
+    /// A named limiter's call, not a request.
+    is_call: bool,
+    max_wait: Option<Duration>,
+    pub waited: Duration,
+    pub degraded: bool,
+    /// If set, collects the lines that `on-missing` skips.
+    pub skipped: Option<Vec<Line>>,
+    /// Unix time in nanoseconds, read before the limiters read theirs, so that a window's end is never rounded past.
+    now: u64,
+}
+
+/// One rule applied to one key.
+pub(crate) struct Line {
+    pub policy: u32,
+    pub pattern: u32,
+    /// Which of the rule's costs applies.
+    cost_number: u32,
+    pub cost: u64,
+    key: Range<usize>,
+    pub tier: TierRef,
+    pub mode: Mode,
+    kind: Kind,
+    pub answer: Answer,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Plain,
+    /// Stands for a rule that waits for the caller's identity, and counts the address's attempts.
+    Attempt,
+    /// An attempt that is charged only if the ticket ends unidentified.
+    Dormant,
+}
+
+#[derive(Clone)]
+pub(crate) enum TierRef {
+    /// 0 is the rule's `limit`, and its plans follow.
+    Plan(u16),
+    Own(Arc<Tier>),
+}
+
+/// The answer of a line's tightest limit.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Answer {
+    pub reason: Reason,
+    /// Which of the tier's limits, if any has answered.
+    pub limit: Option<u8>,
+    pub remaining: u64,
+    pub retry_ns: u64,
+    pub reset_ns: u64,
+    delay_ns: u64,
+}
+
+/// A charge that can be undone.
+struct Hold {
+    line: usize,
+    limit: usize,
+    receipt: Receipt,
+}
+
+impl Answer {
+    #[inline]
+    pub fn new(limit: usize, decision: &Decision) -> Self {
+        Self {
+            reason: match decision.outcome() {
+                Outcome::Allowed => Reason::Allowed,
+                Outcome::Denied => Reason::Limited,
+                Outcome::TooCostly => Reason::TooCostly,
+            },
+            limit: Some(limit as u8),
+            remaining: decision.remaining(),
+            retry_ns: decision.retry_after_ns(),
+            reset_ns: decision.reset_after_ns(),
+            delay_ns: decision.delay_ns(),
+        }
+    }
+
+    /// Orders answers for the client: a refusal by its wait, and an admission by how little it leaves.
+    #[inline]
+    fn weight(&self) -> (u8, u64) {
+        match self.reason {
+            Reason::Allowed => (self.limit.is_some().into(), !self.remaining),
+            Reason::Unavailable => (2, 0),
+            Reason::Limited | Reason::Banned => (3, self.retry_ns),
+            Reason::TooCostly => (4, 0),
+            Reason::Malformed => (5, 0),
+        }
+    }
+
+    #[inline]
+    fn merge(&mut self, other: Self) {
+        let delay_ns = self.delay_ns.max(other.delay_ns);
+        let banned = self.reason == Reason::Banned || other.reason == Reason::Banned;
+        if other.weight() > self.weight() {
+            *self = other;
+        }
+        if banned && self.reason == Reason::Limited {
+            self.reason = Reason::Banned;
+        }
+        self.delay_ns = delay_ns;
+    }
+
+    pub fn ban(&mut self, left_ns: u64) {
+        self.reason = Reason::Banned;
+        self.remaining = 0;
+        self.retry_ns = self.retry_ns.max(left_ns);
+        self.reset_ns = self.reset_ns.max(left_ns);
+    }
+
+    #[inline]
+    fn refuses(&self) -> bool {
+        self.reason != Reason::Allowed
+    }
+}
+
+impl Line {
+    #[inline]
+    pub fn policy<'s>(&self, set: &'s RuleSet) -> &'s Policy {
+        &set.policies[self.policy as usize]
+    }
+
+    #[inline]
+    pub fn tier<'s>(&'s self, set: &'s RuleSet) -> &'s Tier {
+        self.policy(set).tier(&self.tier)
+    }
+
+    fn meter<'s>(&'s self, set: &'s RuleSet, limit: usize) -> &'s Meter {
+        &self.tier(set).meters[limit]
+    }
+}
+
+impl Case {
+    #[inline]
+    pub fn key(&self, line: &Line) -> &[u8] {
+        &self.keys[line.key.clone()]
+    }
+
+    /// Whether anything can still happen to the case once it is allowed.
+    pub fn is_open(&self) -> bool {
+        self.needs_identity || self.needs_end
+    }
+}

@@ -1,0 +1,222 @@
+//! Finds the rules, keys, plans and costs that a request meets.
+
+use std::ops::Range;
+
+use super::source::{Keys, Oversized, Source};
+use super::{Answer, Case, Kind, Line, TierRef};
+use crate::config::Cost;
+use crate::key::{ATTEMPTS, RAW};
+use crate::routing::{Matched, Method, Reading, Target};
+use crate::state::{Policy, RuleSet};
+use crate::{Call, Identity, Reason, Request};
+
+/// The longest path and query.
+pub(crate) const MAX_TARGET: usize = 64 << 10;
+
+/// Which rules to take.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stage {
+    All,
+    /// Those that need no identity, and attempts in place of the others.
+    Begin,
+    Identify,
+}
+
+/// Why a request meets none of the file's rules.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Skip {
+    Disabled,
+    Excluded,
+    Exempt,
+    Preflight,
+    TooLong,
+}
+
+impl Case {
+    #[inline]
+    pub fn select(
+        &mut self,
+        set: &RuleSet,
+        request: &Request,
+        identity: &Identity,
+        stage: Stage,
+    ) -> Option<Skip> {
+        let config = &set.config;
+        if !config.enabled {
+            return Some(Skip::Disabled);
+        }
+        let client = config.proxies.client(request.peer, request.headers);
+        if config.exempt.contains(client) {
+            return Some(Skip::Exempt);
+        }
+        if request.target.len() > MAX_TARGET {
+            return Some(Skip::TooLong);
+        }
+        let (method, target) = (Method::new(request.method), Target::new(request.target));
+        let source = Source {
+            request,
+            identity,
+            method,
+            query: target.query,
+            client,
+            ipv6_prefix: config.proxies.ipv6_prefix,
+        };
+        let has = |header| !request.headers.first(header).is_empty();
+        let preflight =
+            method == Method::OPTIONS && has("origin") && has("access-control-request-method");
+        let mut excluded = true;
+        let mut again = false;
+        target.readings(set.router.is_cased(), &mut |reading| {
+            excluded &= set.router.route(method, reading, |matched| {
+                if !preflight {
+                    self.apply(set, &source, reading, matched, stage, again);
+                }
+            });
+            again = true;
+        });
+        if excluded {
+            self.lines.truncate(self.first);
+            (self.needs_identity, self.needs_end) = (false, false);
+            return Some(Skip::Excluded);
+        }
+        if preflight {
+            let matched = Matched { rule: config.rules.len() as u32, pattern: 0, cost: 0 };
+            self.apply(set, &source, Reading { text: b"", folded: false }, matched, stage, false);
+        }
+        preflight.then_some(Skip::Preflight)
+    }
+
+    /// Adds one rule's lines. `again` says that an earlier reading may have added them already.
+    #[inline]
+    fn apply(
+        &mut self,
+        set: &RuleSet,
+        source: &Source,
+        reading: Reading,
+        matched: Matched,
+        stage: Stage,
+        again: bool,
+    ) {
+        let policy = &set.policies[matched.rule as usize];
+        let spec = &policy.spec;
+        if stage == Stage::Identify && !policy.needs_identity || spec.exempt.contains(source.client)
+        {
+            return;
+        }
+        let (identity, start) = (source.identity, self.keys.len());
+        let mut line = Line {
+            policy: matched.rule,
+            pattern: matched.pattern,
+            cost_number: matched.cost,
+            cost: match spec.cost_at(matched.cost) {
+                Cost::Fixed(cost) => *cost,
+                Cost::Attr(name) => parse_cost(identity.attrs.first(name)),
+            },
+            key: 0..0,
+            tier: TierRef::Plan(0),
+            mode: spec.mode,
+            kind: Kind::Plain,
+            answer: Answer::default(),
+        };
+        if stage == Stage::Begin && policy.needs_identity {
+            self.keys.push(ATTEMPTS);
+            source.address(&mut self.keys);
+            (self.needs_identity, self.keep, self.mixed) = (true, true, true);
+            line.kind = if source.request.has_password { Kind::Attempt } else { Kind::Dormant };
+            line.cost = line.cost.min(1);
+            line.tier = policy.attempts_tier();
+            return self.add(policy, line, start..self.keys.len(), again);
+        }
+        let anonymous = identity.user.is_empty() && identity.api_key.is_empty();
+        let plan = if anonymous { b"anonymous" } else { identity.plan };
+        line.tier = policy.choose_tier(set, plan, identity.limits.first(&spec.name));
+        match source.keys(spec, &spec.matches[matched.pattern as usize], reading, &mut self.keys) {
+            Ok(Keys::None) => {
+                if let Some(skipped) = &mut self.skipped {
+                    skipped.push(line);
+                }
+            }
+            Ok(Keys::One(key)) => self.add(policy, line, key, again),
+            Ok(Keys::Many(keys)) => {
+                self.repeats = true;
+                for key in keys {
+                    self.add(
+                        policy,
+                        Line { tier: line.tier.clone(), key: 0..0, ..line },
+                        key,
+                        again,
+                    );
+                }
+            }
+            Err(Oversized) => {
+                self.keys.truncate(start);
+                source.address(&mut self.keys);
+                line.answer.reason = Reason::Malformed;
+                (self.mixed, self.repeats) = (true, true);
+                self.add(policy, line, start..self.keys.len(), false);
+            }
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, policy: &Policy, mut line: Line, key: Range<usize>, again: bool) {
+        self.needs_end |= policy.needs_end;
+        self.keep |= policy.keeps_receipts;
+        self.mixed |= policy.is_mixed;
+        line.key = key;
+        if again { self.add_again(line) } else { self.lines.push(line) }
+    }
+
+    /// Charges a rule once for each distinct key, at the highest cost of any reading.
+    fn add_again(&mut self, mut line: Line) {
+        let mut known = false;
+        for other in self.lines[self.first..].iter_mut().filter(|other| other.policy == line.policy)
+        {
+            let highest = (other.cost, other.cost_number).max((line.cost, line.cost_number));
+            (other.cost, other.cost_number) = highest;
+            (line.cost, line.cost_number) = highest;
+            known |= self.keys[other.key.clone()] == self.keys[line.key.clone()];
+        }
+        if !known {
+            self.repeats = true;
+            self.lines.push(line);
+        } else if line.key.end == self.keys.len() {
+            self.keys.truncate(line.key.start);
+        }
+    }
+
+    #[inline]
+    pub fn select_call(&mut self, set: &RuleSet, index: u32, call: &Call) {
+        let policy = &set.policies[index as usize];
+        (self.is_call, self.max_wait) = (true, call.max_wait);
+        if !set.config.enabled {
+            return;
+        }
+        self.keys.push(RAW);
+        self.keys.extend_from_slice(call.key);
+        let line = Line {
+            policy: index,
+            pattern: 0,
+            cost_number: 0,
+            cost: call.cost.unwrap_or(if let Cost::Fixed(cost) = policy.spec.cost {
+                cost
+            } else {
+                1
+            }),
+            key: 0..0,
+            tier: policy.choose_tier(set, call.plan, call.limit),
+            mode: policy.spec.mode,
+            kind: Kind::Plain,
+            answer: Answer::default(),
+        };
+        self.needs_end = call.refundable;
+        self.keep = call.refundable || call.max_wait.is_some_and(|wait| !wait.is_zero());
+        self.add(policy, line, 0..self.keys.len(), false);
+    }
+}
+
+/// A fraction rounds up, and a number too large for 64 bits is too costly. What is no cost at all counts as 1.
+fn parse_cost(text: &[u8]) -> u64 {
+    let number = str::from_utf8(text.trim_ascii()).ok().and_then(|text| text.parse::<f64>().ok());
+    number.filter(|&number| number >= 0.0).map_or(1, |number| number.ceil() as u64)
+}

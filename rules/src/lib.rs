@@ -1,0 +1,58 @@
+//! One rate-limit rules file, from HTTP request to 429, for every host of Floodweir.
+//!
+//! Read a [`Config`], start [`Rules`] from it, and show them each [`Request`]. The [`Ticket`] that comes back has a
+//! [`Verdict`], with the status, headers and body to answer with.
+//!
+//! ```
+//! use floodweir_rules::{Config, Identity, Peer, Request, Rules};
+//!
+//! let yaml = "floodweir: {rules: {login: {match: POST /login, key: ip, limit: 1/m}}}";
+//! let rules = Rules::new(Config::from_yaml(yaml, "rules.yml")?)?;
+//!
+//! let request = Request { method: b"POST", target: b"/login", peer: Peer::parse("192.0.2.1"), ..Request::default() };
+//! assert!(rules.check(&request, &Identity::default()).wait().is_allowed());
+//! assert_eq!(rules.check(&request, &Identity::default()).wait().status(), 429);
+//! # Ok::<(), floodweir_rules::Error>(())
+//! ```
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `redis` (default) | limits that are shared through Redis |
+//! | `tower` | a tower layer |
+//! | `axum` | the layer takes the peer from axum's `ConnectInfo` |
+//! | `serde` | `Serialize` for metrics, events and descriptions |
+
+#![forbid(unsafe_code)]
+
+mod address;
+mod config;
+mod decide;
+mod error;
+mod key;
+mod ops;
+mod reply;
+mod request;
+mod routing;
+mod rules;
+mod state;
+mod ticket;
+#[cfg(feature = "tower")]
+pub mod tower;
+mod verdict;
+
+pub use floodweir::{Clock, Limit, ManualClock, Outcome};
+
+pub use address::Peer;
+pub use config::{Config, Entry, Field, schema};
+pub use error::{Error, Problem, UnknownName};
+pub use key::key_label;
+pub use ops::{
+    Description, EndpointMetrics, Event, Explained, Explanation, KeyState, LimitState, Metrics,
+    Needs, Offender, PolicyMetrics, RedisMetrics, Refusal, RuleDescription, Sample,
+};
+pub use reply::Reply;
+pub use request::{Call, Fields, Identity, Request};
+pub use rules::{Hit, Options, Rules};
+pub use state::Signals;
+pub use ticket::{State, Ticket};
+pub use verdict::{Header, Mode, Quota, Reason, Verdict};

@@ -1,0 +1,166 @@
+//! Records of refusals and outages, for the host's log.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use floodweir::Limit;
+use parking_lot::Mutex;
+
+use crate::config::show_duration;
+use crate::{Mode, Reason, Rules};
+
+const MAX_QUEUED: usize = 1024;
+
+/// Something to log. It shows as one line of `name=value` pairs, with no secrets.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize),
+    serde(tag = "event", rename_all = "kebab-case")
+)]
+pub enum Event {
+    /// A rule refused a request, or would have.
+    Refusal(Refusal),
+    /// An outage of Redis began.
+    RedisDown {
+        /// The cause.
+        error: String,
+    },
+    /// The outage ended.
+    RedisUp {
+        /// How long it lasted.
+        #[cfg_attr(feature = "serde", serde(serialize_with = "super::serialize::plain"))]
+        after: Duration,
+    },
+    /// Something that an operator should put right.
+    Warning {
+        /// What it is.
+        message: String,
+    },
+}
+
+/// The record of one refusal.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub struct Refusal {
+    /// When, since the Unix epoch.
+    #[cfg_attr(feature = "serde", serde(serialize_with = "super::serialize::plain"))]
+    pub time: Duration,
+    /// The key, with secrets masked.
+    pub identity: String,
+    /// The rule or limiter.
+    pub rule: String,
+    /// The pattern that matched.
+    pub endpoint: String,
+    /// The limit that refused.
+    #[cfg_attr(feature = "serde", serde(serialize_with = "super::serialize::plain"))]
+    pub limit: Option<Limit>,
+    /// That limit's period.
+    #[cfg_attr(feature = "serde", serde(serialize_with = "super::serialize::plain"))]
+    pub window: Duration,
+    /// How much of its capacity the key had used.
+    pub used: u64,
+    /// What the request would have cost.
+    pub cost: u64,
+    /// The rule's mode. Only `enforce` really refused.
+    pub mode: Mode,
+    /// Why.
+    pub decision: Reason,
+    /// How long until the request would pass.
+    #[cfg_attr(feature = "serde", serde(serialize_with = "super::serialize::plain"))]
+    pub retry_after: Option<Duration>,
+    /// How many refusals since the last record got none.
+    pub suppressed: u64,
+}
+
+/// A key that this node refuses often.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub struct Offender {
+    /// The rule or limiter.
+    pub rule: String,
+    /// The key, with secrets masked.
+    pub identity: String,
+    /// An estimate of its refusals.
+    pub count: u64,
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Refusal(refusal) => write!(f, "event=refusal {refusal}"),
+            Self::RedisDown { error } => write!(f, "event=redis-down error={error:?}"),
+            Self::RedisUp { after } => write!(f, "event=redis-up after={}", show_duration(*after)),
+            Self::Warning { message } => write!(f, "event=warning message={message:?}"),
+        }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { rule, identity, endpoint, used, cost, .. } = self;
+        write!(f, "rule={rule} identity={identity:?} endpoint={endpoint:?}")?;
+        if let Some(limit) = self.limit {
+            write!(f, " limit=\"{limit}\" window={} used={used}", show_duration(self.window))?;
+        }
+        write!(f, " cost={cost} mode={} decision={}", self.mode.as_str(), self.decision.as_str())?;
+        if let Some(wait) = self.retry_after {
+            write!(f, " retry_after={}", show_duration(wait))?;
+        }
+        write!(f, " suppressed={}", self.suppressed)
+    }
+}
+
+type Subscriber = Arc<dyn Fn(&Event) + Send + Sync>;
+
+#[derive(Default)]
+pub(crate) struct Events(Mutex<(VecDeque<Event>, Option<Subscriber>)>);
+
+impl Events {
+    pub fn emit(&self, event: Event) {
+        let subscriber = {
+            let (queue, subscriber) = &mut *self.0.lock();
+            if subscriber.is_none() {
+                if queue.len() == MAX_QUEUED {
+                    let oldest_refusal =
+                        queue.iter().position(|event| matches!(event, Event::Refusal(_)));
+                    queue.remove(oldest_refusal.unwrap_or(0));
+                }
+                queue.push_back(event.clone());
+            }
+            subscriber.clone()
+        };
+        match (subscriber, &event) {
+            (Some(subscriber), _) => subscriber(&event),
+            (None, Event::Refusal(_)) => log::info!(target: "floodweir", "{event}"),
+            (None, _) => log::warn!(target: "floodweir", "{event}"),
+        }
+    }
+}
+
+impl Rules {
+    /// Takes the events since the last call, at most 1,024. They also go to the `log` crate.
+    pub fn drain_events(&self) -> Vec<Event> {
+        self.current().ledger.events.0.lock().0.drain(..).collect()
+    }
+
+    /// Sends events to `subscriber` alone, starting with those that are queued.
+    /// It runs on the thread that decides, or on the Redis thread, so it must not block.
+    pub fn on_event(&self, subscriber: impl Fn(&Event) + Send + Sync + 'static) {
+        let subscriber = Arc::new(subscriber);
+        self.current().ledger.events.0.lock().1 = Some(subscriber.clone());
+        self.drain_events().iter().for_each(&*subscriber);
+    }
+
+    /// The keys that this node has refused most, highest first.
+    pub fn top_refused(&self) -> Vec<Offender> {
+        let offender = |top: floodweir::KeyCount| {
+            let name = String::from_utf8_lossy(&top.key);
+            let (rule, identity) = name.split_once(' ').unwrap_or_default();
+            Offender { rule: rule.into(), identity: identity.into(), count: top.count }
+        };
+        self.current().ledger.offenders.top().into_iter().map(offender).collect()
+    }
+}

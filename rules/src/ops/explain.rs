@@ -1,0 +1,119 @@
+//! Which rules, keys and costs a request meets.
+
+use std::fmt;
+
+use floodweir::Limit;
+
+use super::describe::show_limits;
+use crate::decide::{Case, Skip, Stage};
+use crate::error::Printable;
+use crate::routing::Target;
+use crate::{Identity, Mode, Reason, Request, Rules, key_label};
+
+/// What would apply to a request.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub struct Explanation {
+    /// The client's address, behind any trusted proxies.
+    pub client: String,
+    /// The ways in which routers may read its path.
+    pub readings: Vec<String>,
+    /// Why the file's rules do not apply, or why it is refused out of hand.
+    pub skipped: Option<String>,
+    /// The rules that apply.
+    pub rules: Vec<Explained>,
+}
+
+/// One rule that applies.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub struct Explained {
+    /// Its name.
+    pub rule: String,
+    /// The pattern that matched.
+    pub endpoint: String,
+    /// Its mode.
+    pub mode: Mode,
+    /// The keys that are charged, with secrets masked. None if `on-missing` skips the rule.
+    pub keys: Vec<String>,
+    /// The plan whose limits apply.
+    pub plan: Option<String>,
+    /// The limits; none if unlimited.
+    #[cfg_attr(feature = "serde", serde(serialize_with = "super::serialize::plain"))]
+    pub limits: Vec<Limit>,
+    /// The cost.
+    pub cost: u64,
+}
+
+impl Rules {
+    /// Says what would apply to a request, and charges nothing.
+    pub fn explain(&self, request: &Request, identity: &Identity) -> Explanation {
+        let set = self.current();
+        let mut case = Case::default();
+        case.skipped = Some(Vec::new());
+        let skip = case.select(&set, request, identity, Stage::All);
+        let mut skipped = skip.map(|skip| match skip {
+            Skip::Disabled => "disabled: `enabled` is false",
+            Skip::Excluded => "excluded: `exclude` has its path",
+            Skip::Exempt => "exempt: `exempt` has its address",
+            Skip::Preflight => "preflight: it meets only `preflight-limit`",
+            Skip::TooLong => "malformed: its path and query have more than 64 KiB",
+        });
+        case.lines.extend(case.skipped.take().into_iter().flatten().filter(|_| skip.is_none()));
+        case.lines.sort_by_key(|line| line.policy);
+        let mut rules = Vec::<Explained>::new();
+        let mut lines = case.lines.iter();
+        case.trace(&set, false, &mut |hit| {
+            let Some(line) = lines.next() else { return };
+            if hit.reason == Reason::Malformed {
+                skipped = Some("malformed: a key has too many values, or one that is too long");
+            }
+            let key = (!hit.key.is_empty()).then(|| key_label(hit.key));
+            match rules.last_mut().filter(|last| last.rule == hit.name) {
+                Some(last) => last.keys.extend(key),
+                None => rules.push(Explained {
+                    rule: hit.name.into(),
+                    endpoint: line.policy(&set).endpoints[line.pattern as usize].label.clone(),
+                    mode: hit.mode,
+                    keys: key.into_iter().collect(),
+                    plan: hit.plan.map(Into::into),
+                    limits: hit.limits.into(),
+                    cost: hit.cost,
+                }),
+            }
+        });
+        let mut readings = Vec::new();
+        if skip != Some(Skip::TooLong) {
+            Target::new(request.target).readings(false, &mut |reading| {
+                let path = Printable(&reading.to_string()).to_string();
+                if !readings.contains(&path) {
+                    readings.push(path);
+                }
+            });
+        }
+        let client = set.config.proxies.client(request.peer, request.headers).to_string();
+        Explanation { client, readings, skipped: skipped.map(Into::into), rules }
+    }
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "client: {}\npath: {}", self.client, self.readings.join(" or "))?;
+        match &self.skipped {
+            Some(why) => writeln!(f, "{why}")?,
+            None if self.rules.is_empty() => writeln!(f, "no rule matches")?,
+            None => {}
+        }
+        for rule in &self.rules {
+            writeln!(f, "rule {} ({})\n  match: {}", rule.rule, rule.mode.as_str(), rule.endpoint)?;
+            if rule.keys.is_empty() {
+                writeln!(f, "  skipped: the request has no alternative of its key")?;
+                continue;
+            }
+            rule.keys.iter().try_for_each(|key| writeln!(f, "  key: {key}"))?;
+            rule.plan.iter().try_for_each(|plan| writeln!(f, "  plan: {plan}"))?;
+            writeln!(f, "  limit: {}\n  cost: {}", show_limits(&rule.limits), rule.cost)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,16 @@
+//! What operators see and do: metrics, events, descriptions, and one key's state.
+
+mod describe;
+mod events;
+mod explain;
+mod inspect;
+mod metrics;
+#[cfg(feature = "serde")]
+mod serialize;
+
+pub use describe::{Description, Needs, RuleDescription};
+pub(crate) use events::Events;
+pub use events::{Event, Offender, Refusal};
+pub use explain::{Explained, Explanation};
+pub use inspect::{KeyState, LimitState};
+pub use metrics::{EndpointMetrics, Metrics, PolicyMetrics, RedisMetrics, Sample};

@@ -1,0 +1,202 @@
+//! The ways in which routers may read one path.
+//!
+//! Routers agree on a plain path. They differ on `..`, escaped slashes, backslashes, `#` and letter case, and we do not
+//! know which router comes after us, so each reading is matched.
+
+use percent_encoding::percent_decode;
+use smallvec::SmallVec;
+
+type Text = SmallVec<[u8; 128]>;
+
+/// Stands for an escaped slash that stays inside its segment. UTF-8 has no such byte.
+pub(super) const INNER_SLASH: u8 = 0xff;
+
+const UPPER: u8 = 1;
+const WIDE: u8 = 2;
+const ODD: u8 = 4;
+const DOT: u8 = 8;
+const QUERY: u8 = 16;
+
+static CLASSES: [u8; 256] = {
+    let mut classes = [0; 256];
+    let mut byte = 0;
+    while byte < 256 {
+        classes[byte] = match byte as u8 {
+            b'A'..=b'Z' => UPPER,
+            0x80.. => WIDE,
+            b'%' | b';' | b'\\' | b'#' => ODD,
+            b'.' => DOT,
+            b'?' => QUERY,
+            _ => 0,
+        };
+        byte += 1;
+    }
+    classes
+};
+
+/// A request's target, split.
+#[derive(Clone, Copy)]
+pub(crate) struct Target<'a> {
+    path: &'a [u8],
+    pub query: &'a [u8],
+    classes: u8,
+}
+
+/// One reading: decoded segments between slashes, of which empty ones do not count.
+#[derive(Clone, Copy)]
+pub(crate) struct Reading<'a> {
+    pub text: &'a [u8],
+    /// Whether it is case-folded, for a router that ignores case.
+    pub folded: bool,
+}
+
+impl<'a> Reading<'a> {
+    pub fn segments(self) -> impl Iterator<Item = &'a [u8]> {
+        self.text.split(|&b| b == b'/').filter(|segment| !segment.is_empty())
+    }
+
+    /// A segment as an application would see it.
+    pub fn segment(self, position: usize) -> Text {
+        let segment = self.segments().nth(position).unwrap_or_default();
+        segment.iter().map(|&b| if b == INNER_SLASH { b'/' } else { b }).collect()
+    }
+}
+
+/// What a router does about `.` and `..`.
+#[derive(Clone, Copy)]
+struct Dots {
+    when_escaped: bool,
+    /// Whether `..` after a doubled slash removes just that slash.
+    count_empty: bool,
+}
+
+impl<'a> Target<'a> {
+    #[inline]
+    pub fn new(target: &'a [u8]) -> Self {
+        let target = if target.starts_with(b"/") { target } else { without_authority(target) };
+        let mut classes = 0;
+        for (i, &byte) in target.iter().enumerate() {
+            if byte == b'?' {
+                return Self { path: &target[..i], query: &target[i + 1..], classes };
+            }
+            classes |= CLASSES[usize::from(byte)];
+        }
+        Self { path: target, query: &[], classes }
+    }
+
+    /// Visits each distinct reading. `cased` says that some pattern has a capital in it.
+    #[inline]
+    pub fn readings(&self, cased: bool, visit: &mut impl FnMut(Reading)) {
+        let dotted = || self.classes & DOT != 0 && self.path.split(|&b| b == b'/').any(is_dots);
+        if self.classes & ODD != 0 || dotted() {
+            self.odd_readings(cased, visit);
+        } else {
+            cases(self.path, self.classes, cased, visit);
+        }
+    }
+
+    fn odd_readings(&self, cased: bool, visit: &mut impl FnMut(Reading)) {
+        let has =
+            |escape: &[u8]| self.path.windows(3).any(|window| window.eq_ignore_ascii_case(escape));
+        let slashes = self.path.contains(&b'\\') || has(b"%2f") || has(b"%5c");
+        let dots = self.classes & DOT != 0 || has(b"%2e");
+        let resolving = [(true, false), (true, true), (false, false), (false, true)]
+            .map(|(when_escaped, count_empty)| Some(Dots { when_escaped, count_empty }));
+        let fragment = self.path.iter().position(|&b| b == b'#');
+        let mut seen = SmallVec::<[Text; 2]>::new();
+        for path in [Some(self.path), fragment.map(|end| &self.path[..end])].into_iter().flatten() {
+            for &splits in &[false, true][..1 + usize::from(slashes)] {
+                for dots in std::iter::once(None).chain(resolving.into_iter().filter(|_| dots)) {
+                    let text = read(path, splits, dots);
+                    if !seen.contains(&text) {
+                        let classes = text.iter().fold(0, |all, &b| all | CLASSES[usize::from(b)]);
+                        cases(&text, classes, cased, visit);
+                        seen.push(text);
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[inline]
+fn cases(text: &[u8], classes: u8, cased: bool, visit: &mut impl FnMut(Reading)) {
+    visit(Reading { text, folded: false });
+    if cased || classes & (UPPER | WIDE) != 0 {
+        let mut folded = Text::new();
+        fold(text, &mut folded);
+        visit(Reading { text: &folded, folded: true });
+    }
+}
+
+fn is_dots(segment: &[u8]) -> bool {
+    matches!(segment, b"." | b"..")
+}
+
+/// The path and query of `http://host/path?query`.
+fn without_authority(target: &[u8]) -> &[u8] {
+    let scheme = target.iter().take_while(|b| b.is_ascii_alphabetic()).count();
+    match target[scheme..].strip_prefix(b"://") {
+        Some(rest) => &rest[rest.iter().take_while(|b| !b"/?#\\".contains(b)).count()..],
+        None => target,
+    }
+}
+
+/// Decodes a path as one router would. With `splits`, escaped slashes and backslashes separate segments.
+fn read(path: &[u8], splits: bool, dots: Option<Dots>) -> Text {
+    let mut text = Text::new();
+    for raw in path.split(|&b| b == b'/' || splits && b == b'\\') {
+        let raw = raw.split(|&b| b == b';').next().unwrap_or_default();
+        let decoded: Text = percent_decode(raw).collect();
+        for segment in decoded.split(|&b| splits && matches!(b, b'/' | b'\\')) {
+            let resolves = dots.is_some_and(|dots| dots.when_escaped || is_dots(raw));
+            match segment {
+                b"" if !dots.is_some_and(|dots| dots.count_empty) => {}
+                b"." if resolves => {}
+                b".." if resolves => {
+                    text.truncate(text.iter().rposition(|&b| b == b'/').unwrap_or(0))
+                }
+                _ => {
+                    text.push(b'/');
+                    text.extend(segment.iter().map(|&b| if b == b'/' { INNER_SLASH } else { b }));
+                }
+            }
+        }
+    }
+    text.dedup_by(|a, b| *a == b'/' && *b == b'/');
+    if text.last() == Some(&b'/') {
+        text.pop();
+    }
+    text
+}
+
+/// Appends `text` without letter case. Going through capitals joins all that Java's `equalsIgnoreCase` does.
+pub(crate) fn fold<const N: usize>(text: &[u8], out: &mut SmallVec<[u8; N]>) {
+    if text.is_ascii() {
+        let start = out.len();
+        out.extend_from_slice(text);
+        return out[start..].make_ascii_lowercase();
+    }
+    for chunk in text.utf8_chunks() {
+        let letters =
+            chunk.valid().chars().flat_map(char::to_lowercase).flat_map(char::to_uppercase);
+        // The dotted capital I lowers to `i` and a combining dot.
+        for letter in letters.flat_map(char::to_lowercase).filter(|&letter| letter != '\u{307}') {
+            out.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes());
+        }
+        out.extend_from_slice(chunk.invalid());
+    }
+}
+
+impl std::fmt::Display for Reading<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let show = |segment: &[u8]| {
+            segment
+                .split(|&b| b == INNER_SLASH)
+                .map(String::from_utf8_lossy)
+                .collect::<Vec<_>>()
+                .join("%2F")
+        };
+        write!(f, "/{}", self.segments().map(show).collect::<Vec<_>>().join("/"))
+    }
+}

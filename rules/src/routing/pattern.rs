@@ -1,0 +1,137 @@
+//! `[METHOD] PATTERN`, as written in `match`.
+
+use std::fmt;
+
+use percent_encoding::percent_decode_str;
+
+use super::path::INNER_SLASH;
+use crate::config::suggest;
+
+const MAX_SEGMENTS: usize = 64;
+
+#[rustfmt::skip]
+const METHODS: [&str; 18] = [
+    "GET", "POST", "PUT", "DELETE", "PATCH", "OPTIONS", "TRACE", "CONNECT", "QUERY",
+    "PROPFIND", "PROPPATCH", "MKCOL", "COPY", "MOVE", "LOCK", "UNLOCK", "REPORT", "SEARCH",
+];
+
+/// An HTTP method. HEAD is GET, and all unknown ones are one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Method(u8);
+
+impl Method {
+    pub const OPTIONS: Self = Self(5);
+    const OTHER: Self = Self(METHODS.len() as u8);
+
+    #[inline]
+    pub fn new(name: &[u8]) -> Self {
+        match name {
+            b"GET" => Self(0),
+            b"POST" => Self(1),
+            _ if name.eq_ignore_ascii_case(b"HEAD") => Self(0),
+            _ => {
+                let known =
+                    METHODS.iter().position(|known| name.eq_ignore_ascii_case(known.as_bytes()));
+                known.map_or(Self::OTHER, |i| Self(i as u8))
+            }
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        METHODS.get(usize::from(self.0)).unwrap_or(&"OTHER")
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Segment {
+    Literal(Vec<u8>),
+    /// `{name}`, or `*` with no name.
+    Any(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Pattern {
+    pub(super) method: Option<Method>,
+    pub(super) segments: Vec<Segment>,
+    /// Whether it ends in `**`.
+    pub(super) open: bool,
+    pub path: String,
+}
+
+impl Pattern {
+    pub fn everything() -> Self {
+        Self { method: None, segments: Vec::new(), open: true, path: "/**".into() }
+    }
+
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let (method, path) = match *text.split_whitespace().collect::<Vec<_>>() {
+            [path] | ["*", path] => (None, path),
+            [method, path] if !method.starts_with('/') => match Method::new(method.as_bytes()) {
+                Method::OTHER => {
+                    return Err(format!(
+                        "`{method}` is not an HTTP method; {}",
+                        suggest(method, &METHODS)
+                    ));
+                }
+                method => (Some(method), path),
+            },
+            _ => (None, ""),
+        };
+        if !path.starts_with('/') && path != "**" {
+            return Err(format!(
+                "`{text}` must be `[METHOD] /PATH` with one method, such as `POST /login` or `GET /api/**`"
+            ));
+        }
+        let mut written: Vec<_> = path.split('/').filter(|segment| !segment.is_empty()).collect();
+        if written.len() > MAX_SEGMENTS {
+            return Err(format!("a pattern may have at most {MAX_SEGMENTS} segments"));
+        }
+        let path = format!("/{}", written.join("/"));
+        let open = written.pop_if(|last| *last == "**").is_some();
+        let segments = written.into_iter().map(segment).collect::<Result<_, _>>();
+        Ok(Self {
+            method,
+            segments: segments.map_err(|fix| format!("in `{text}`, {fix}"))?,
+            open,
+            path,
+        })
+    }
+
+    /// Which segment `{name}` is.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.segments.iter().position(|segment| matches!(segment, Segment::Any(own) if own == name))
+    }
+}
+
+fn segment(text: &str) -> Result<Segment, &'static str> {
+    let name = text.strip_prefix('{').and_then(|text| text.strip_suffix('}'));
+    match (text, name) {
+        ("*", _) => Ok(Segment::Any(String::new())),
+        ("**", _) => Err("`**` may only come last; use `*` for one segment"),
+        ("." | "..", _) => Err("`.` and `..` have no meaning; write the path that they lead to"),
+        (_, Some(name))
+            if !name.is_empty()
+                && name.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-') =>
+        {
+            Ok(Segment::Any(name.into()))
+        }
+        _ if text.contains(['*', '{', '}']) || text.starts_with(':') => Err(
+            "a wildcard is a whole segment, with no expression: write `*`, `{name}` or a final `**`",
+        ),
+        _ if text.contains(['?', ';', '#', '\\']) => {
+            Err("only the path is matched; remove the `?`, `;`, `#` or `\\`")
+        }
+        _ => Ok(Segment::Literal(
+            percent_decode_str(text).map(|b| if b == b'/' { INNER_SLASH } else { b }).collect(),
+        )),
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.method {
+            Some(method) => write!(f, "{} {}", method.name(), self.path),
+            None => f.write_str(&self.path),
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! A trie of all patterns, so that a request costs the same whatever the number of rules.
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::path::{Reading, fold};
+use super::pattern::{Method, Pattern, Segment};
+use crate::config::RuleSpec;
+
+/// What a pattern is for, in the order in which a rule's patterns are weighed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Role {
+    Exclude,
+    Match,
+    Cost,
+}
+
+/// Stands for the top-level `exclude`, and sorts after every rule.
+const NO_RULE: u32 = u32::MAX;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Mark {
+    rule: u32,
+    role: Role,
+    index: u32,
+}
+
+type Marks = SmallVec<[Mark; 16]>;
+
+/// A rule that one reading of a request meets.
+#[derive(Clone, Copy)]
+pub(crate) struct Matched {
+    pub rule: u32,
+    pub pattern: u32,
+    /// For [`RuleSpec::cost_at`].
+    pub cost: u32,
+}
+
+#[derive(Default, Clone)]
+struct Node {
+    literals: HashMap<Box<[u8]>, Node>,
+    any: Option<Box<Node>>,
+    /// Patterns that end here.
+    exact: Vec<(Option<Method>, Mark)>,
+    /// Patterns that have `**` here.
+    open: Vec<(Option<Method>, Mark)>,
+}
+
+impl Node {
+    /// Returns whether folding changed the pattern.
+    fn insert(&mut self, pattern: &Pattern, mark: Mark, folded: bool) -> bool {
+        let mut changed = false;
+        let node = pattern.segments.iter().fold(self, |node, segment| match segment {
+            Segment::Any(_) => node.any.get_or_insert_default(),
+            Segment::Literal(text) => {
+                let mut plain = SmallVec::<[u8; 32]>::new();
+                fold(text, &mut plain);
+                changed |= *plain != **text;
+                node.literals.entry(if folded { &*plain } else { text }.into()).or_default()
+            }
+        });
+        if pattern.open { &mut node.open } else { &mut node.exact }.push((pattern.method, mark));
+        changed
+    }
+
+    fn walk(&self, method: Method, mut rest: &[u8], marks: &mut Marks) {
+        let take = |patterns: &[(Option<Method>, Mark)], marks: &mut Marks| {
+            for &(wanted, mark) in patterns {
+                if wanted.is_none_or(|wanted| wanted == method) {
+                    marks.push(mark);
+                }
+            }
+        };
+        let mut node = self;
+        loop {
+            take(&node.open, marks);
+            while let [b'/', after @ ..] = rest {
+                rest = after;
+            }
+            if rest.is_empty() {
+                return take(&node.exact, marks);
+            }
+            let segment;
+            (segment, rest) =
+                rest.split_at(rest.iter().position(|&b| b == b'/').unwrap_or(rest.len()));
+            node = match (node.literals.get(segment), node.any.as_deref()) {
+                (Some(literal), Some(any)) => {
+                    any.walk(method, rest, marks);
+                    literal
+                }
+                (Some(next), None) | (None, Some(next)) => next,
+                (None, None) => return,
+            };
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Router {
+    exact: Node,
+    /// The patterns without letter case, if any has a capital.
+    folded: Option<Node>,
+}
+
+impl Router {
+    pub fn new(exclude: &[Pattern], rules: &[RuleSpec]) -> Self {
+        let (mut exact, mut folded, mut cased) = (Node::default(), Node::default(), false);
+        let mut add = |rule: u32, role: Role, patterns: &mut dyn Iterator<Item = &Pattern>| {
+            for (pattern, index) in patterns.zip(0..) {
+                exact.insert(pattern, Mark { rule, role, index }, false);
+                cased |= folded.insert(pattern, Mark { rule, role, index }, true);
+            }
+        };
+        for (spec, rule) in rules.iter().zip(0..) {
+            add(rule, Role::Exclude, &mut spec.exclude.iter());
+            add(rule, Role::Match, &mut spec.matches.iter());
+            add(rule, Role::Cost, &mut spec.costs.iter().map(|(pattern, _)| pattern));
+        }
+        add(NO_RULE, Role::Exclude, &mut exclude.iter());
+        Self { exact, folded: cased.then_some(folded) }
+    }
+
+    pub fn is_cased(&self) -> bool {
+        self.folded.is_some()
+    }
+
+    /// Visits the rules that a reading meets, in the file's order. Returns whether the top-level `exclude` has it.
+    #[inline]
+    pub fn route(&self, method: Method, reading: Reading, mut visit: impl FnMut(Matched)) -> bool {
+        let mut marks = Marks::new();
+        let root = self.folded.as_ref().filter(|_| reading.folded).unwrap_or(&self.exact);
+        root.walk(method, reading.text, &mut marks);
+        if !marks.is_sorted() {
+            marks.sort_unstable();
+        }
+        for marks in marks.chunk_by(|a, b| a.rule == b.rule) {
+            if let Mark { rule, role: Role::Match, index } = marks[0] {
+                let cost = marks.iter().find(|mark| mark.role == Role::Cost);
+                visit(Matched {
+                    rule,
+                    pattern: index,
+                    cost: cost.map_or(0, |mark| mark.index + 1),
+                });
+            }
+        }
+        marks.last().is_some_and(|mark| mark.rule == NO_RULE)
+    }
+}

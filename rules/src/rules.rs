@@ -1,0 +1,203 @@
+//! The running rules, and the calls that a host makes for each request.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use floodweir::{Clock, Limit};
+use parking_lot::Mutex;
+
+use crate::decide::{Case, Progress, Skip, Stage};
+
+use crate::routing::{Method, Target};
+use crate::state::{Ledger, RuleSet};
+use crate::{
+    Call, Config, Error, Identity, Mode, Reason, Request, Signals, Ticket, UnknownName, Verdict,
+};
+
+/// What the host decides, not the rules file.
+#[derive(Clone, Default)]
+pub struct Options {
+    /// The clock of all local state.
+    pub clock: Clock,
+    /// Keeps every rule local, whatever `redis` says.
+    pub ignore_redis: bool,
+    /// Trusts the private ranges if `trusted-proxies` is unset.
+    pub trust_private_proxies: bool,
+    /// The default of `redis.application`.
+    pub application: Option<String>,
+    /// Makes no records of refusals, and no list of the most refused.
+    pub quiet: bool,
+}
+
+/// One rule applied to one key, as [`Rules::check_traced`] reports it.
+#[derive(Clone, Copy, Debug)]
+pub struct Hit<'a> {
+    /// The rule's index in the file. One past the last is `preflight`.
+    pub rule: usize,
+    /// The rule's name.
+    pub name: &'a str,
+    /// The rule's mode.
+    pub mode: Mode,
+    /// The key, which [`key_label`](crate::key_label) shows.
+    pub key: &'a [u8],
+    /// 0 for the rule's `limit`, then its plans in order, and `usize::MAX` for a customer's own limits.
+    pub tier: usize,
+    /// The plan whose limits apply.
+    pub plan: Option<&'a str>,
+    /// The limits that apply; none if unlimited.
+    pub limits: &'a [Limit],
+    /// What the request costs here.
+    pub cost: u64,
+    /// This rule's own answer, whatever the others said.
+    pub reason: Reason,
+}
+
+/// Running rules, with their state. Clones share it.
+#[derive(Clone)]
+pub struct Rules(Arc<Shared>);
+
+struct Shared {
+    current: ArcSwap<RuleSet>,
+    options: Options,
+    /// Whether the rules are closed. It is held through a reload, so that reloads take turns.
+    closed: Mutex<bool>,
+}
+
+impl Rules {
+    /// Starts the rules. It succeeds with Redis down.
+    pub fn new(config: Config) -> Result<Self, Error> {
+        Self::with_options(config, Options::default())
+    }
+
+    /// Starts the rules with the host's options.
+    pub fn with_options(config: Config, options: Options) -> Result<Self, Error> {
+        let ledger = Arc::new(Ledger::new(&options, config.max_memory));
+        let current = ArcSwap::from_pointee(RuleSet::new(config, &options, ledger, None)?);
+        Ok(Self(Arc::new(Shared { current, options, closed: Mutex::new(false) })))
+    }
+
+    /// Replaces the rules in one step. A rule keeps its state by name, and open tickets finish on the old rules.
+    /// After an error, the old rules go on.
+    pub fn reload(&self, config: Config) -> Result<(), Error> {
+        let closed = self.0.closed.lock();
+        let old = self.0.current.load_full();
+        let new = RuleSet::new(config, &self.0.options, old.ledger.clone(), Some(&old))?;
+        if *closed {
+            new.close();
+        }
+        self.0.current.store(Arc::new(new));
+        Ok(())
+    }
+
+    /// Stops and joins the Redis thread, as dropping the last clone and ticket does. Later calls decide as in an outage.
+    pub fn close(&self) {
+        *self.0.closed.lock() = true;
+        self.current().close();
+    }
+
+    /// The number of reloads so far.
+    pub fn generation(&self) -> u64 {
+        self.current().generation
+    }
+
+    #[inline]
+    pub(crate) fn current(&self) -> arc_swap::Guard<Arc<RuleSet>> {
+        self.0.current.load()
+    }
+
+    /// Applies every rule to a request whose caller is known, or known to be anonymous.
+    pub fn check(&self, request: &Request, identity: &Identity) -> Ticket {
+        self.current().check(request, identity)
+    }
+
+    /// Applies the rules that need no identity, and leaves the others to [`Ticket::identify`].
+    ///
+    /// A ticket that ends without it was answered by the host's authentication. Each rule that it left then counts an
+    /// attempt against the client's address, and while those are used up, a request from there with
+    /// [`has_password`](Request::has_password) is refused here, before the password is checked.
+    pub fn begin(&self, request: &Request) -> Ticket {
+        self.current().start(request, &Identity::default(), Stage::Begin, None)
+    }
+
+    /// Like [`check`](Self::check), and reports each rule and key that applied. Shared rules have not answered by then.
+    pub fn check_traced(
+        &self,
+        request: &Request,
+        identity: &Identity,
+        trace: &mut dyn FnMut(&Hit),
+    ) -> Ticket {
+        self.current().start(request, identity, Stage::All, Some(trace))
+    }
+
+    /// Calls one of the named `limiters`.
+    pub fn acquire(&self, limiter: &str, call: &Call) -> Result<Ticket, UnknownName> {
+        let set = self.current();
+        let known = || set.config.limiters.iter().map(|spec| &*spec.name);
+        let index = set
+            .limiters
+            .get(limiter)
+            .ok_or_else(|| UnknownName::new("limiter", limiter, known()))?;
+        let mut case = Case::default();
+        case.select_call(&set, *index, call);
+        let progress = case.charge(&set);
+        Ok(Ticket::new(&set, &mut case, progress))
+    }
+
+    /// Whether `limiters` has this name.
+    pub fn has_limiter(&self, name: &str) -> bool {
+        self.current().limiters.contains_key(name)
+    }
+
+    /// Whether such a request meets a rule that is keyed by `param:`, so that its form has to be read.
+    pub fn reads_form(&self, method: &[u8], target: &[u8]) -> bool {
+        let set = self.current();
+        let (mut reads, mut excluded) = (false, true);
+        if set.reads_params && target.len() <= crate::decide::MAX_TARGET {
+            Target::new(target).readings(set.router.is_cased(), &mut |reading| {
+                excluded &= set.router.route(Method::new(method), reading, |matched| {
+                    reads |= set.config.rules[matched.rule as usize].reads_params();
+                });
+            });
+        }
+        reads && !excluded
+    }
+
+    /// Tells adaptive rules how loaded this node is. Call it about once a second.
+    pub fn report(&self, signals: Signals) {
+        let set = self.current();
+        let now = set.ledger.clock.now();
+        set.policies.iter().for_each(|policy| policy.adapt(&signals, now));
+    }
+}
+
+impl RuleSet {
+    #[inline]
+    pub fn check(self: &Arc<Self>, request: &Request, identity: &Identity) -> Ticket {
+        self.start(request, identity, Stage::All, None)
+    }
+
+    fn start(
+        self: &Arc<Self>,
+        request: &Request,
+        identity: &Identity,
+        stage: Stage,
+        trace: Option<&mut dyn FnMut(&Hit)>,
+    ) -> Ticket {
+        let mut case = Case::default();
+        if case.select(self, request, identity, stage) == Some(Skip::TooLong) && self.enforces {
+            self.ledger.count_request(false);
+            return Ticket::closed(Verdict { reason: Reason::Malformed, ..Verdict::default() });
+        }
+        let progress = case.charge(self);
+        if let Some(trace) = trace {
+            case.trace(self, matches!(progress, Progress::Retry(_)), trace);
+        }
+        Ticket::new(self, &mut case, progress)
+    }
+}
+
+impl std::fmt::Debug for Rules {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Rules").field("generation", &self.generation()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,112 @@
+use floodweir_rules::*;
+
+use crate::support::*;
+
+#[test]
+fn the_first_alternative_that_is_present_is_used_and_each_counts_apart() {
+    let (rules, _) = rule("limit: 1/m, key: [user+tenant, api-key, attr:org]");
+    let callers = [
+        Identity { tenant: b"b", api_key: b"x", ..user("aa") },
+        Identity { tenant: b"ab", ..user("a") },
+        Identity { api_key: b"x", ..user("a") },
+        Identity { attrs: &[("org", "x")], ..user("a") },
+        Identity { attrs: &[("org", "")], ..user("a") },
+    ];
+    assert_eq!(callers.map(|caller| rules.passes(2, caller)), [1; 5]);
+    assert_eq!(rules.status("/"), 429, "the last caller was counted by address");
+}
+
+#[test]
+fn on_missing_can_skip_the_rule() {
+    let (rules, _) = rule("limit: 1/m, key: tenant, on-missing: skip");
+    assert_eq!(rules.passes(3, user("a")), 3);
+    assert_has(&rules.explain(&request("/"), &user("a")).to_string(), &["rule r", "skipped"]);
+}
+
+#[test]
+fn parameters_and_path_names_are_folded() {
+    let (rules, _) = rule("limit: 1/m, match: ['/u/{id}', /login], key: [path:id, param:name]");
+    for target in [
+        "/login?name=ann+s",
+        "/login?x&n%61me=%C2%A0%09ANN%20%C5%BF+",
+        "/login?name=&name=Ann+S&name=ann+s",
+    ] {
+        assert_eq!(keys(&rules, request(target)), ["param:name=ann s"], "{target}");
+    }
+    assert_eq!(
+        keys(&rules, Request { form: &[("name", " ÅSA ")], ..request("/login") }),
+        ["param:name=åsa"]
+    );
+    assert_eq!(keys(&rules, request("/u/%41nn;v=1?name=x")), ["path:id=ann"]);
+    assert!(rules.reads_form(b"POST", b"/LOGIN") && !rules.reads_form(b"POST", b"/other"));
+}
+
+#[test]
+fn an_endpoint_is_the_method_and_the_pattern() {
+    let (rules, _) = rule("limit: 1/m, match: ['/a/{id}', /b], key: endpoint");
+    let lines = ["/a/1", "HEAD /a/2", "POST /a/1", "/b", "FOO /b", "BAR /b"];
+    assert_eq!(lines.map(|line| rules.status(line)), [200, 429, 200, 200, 200, 429]);
+}
+
+#[test]
+fn each_repeated_value_is_charged_all_or_nothing() {
+    let (rules, _) = rule("limit: 1/m, key: ip+param:a+header:Host");
+    let status = |target, hosts: &[&str]| {
+        let headers: Vec<_> = hosts.iter().map(|host| ("HOST", host)).collect();
+        rules.ask(Request { headers: &headers, ..request(target) }).status()
+    };
+    assert_eq!(status("/?a=1&a=2", &["x", "y"]), 200);
+    assert_eq!(
+        [status("/?a=2", &["x"]), status("/?a=3&a=1", &["y"]), status("/?a=3", &["y"])],
+        [429, 429, 200]
+    );
+    assert_eq!(status("/?a=4&a=5&a=6", &["x", "y", "z"]), 400);
+    assert_eq!(rules.metrics().endpoints[0].allowed, 2);
+}
+
+#[test]
+fn an_oversized_key_is_no_way_around_a_rule() {
+    let (rules, _) =
+        load("rules: {all: {key: global, limit: 9/m}, r: {limit: 1/m, key: [header:x, param:a]}}");
+    let status =
+        |value: &str| rules.ask(Request { headers: &[("x", value)], ..request("/") }).status();
+    let long = "k".repeat((16 << 10) - 1);
+    assert_eq!(
+        ["a", "b", "a", "ab"].map(|end| status(&format!("{long}{end}"))),
+        [200, 200, 429, 400]
+    );
+    assert_eq!(status(&"k".repeat(10 << 20)), 400);
+    let many: String = (0..9).map(|i| format!("a={i}&")).collect();
+    assert_eq!(rules.ask(request(&format!("/?{many}"))).rule(), Some("r"));
+    assert_eq!(remaining(&rules, "all", ""), 7);
+    assert_eq!(rule("limit: 1/m, key: param:a, mode: shadow").0.status(&format!("/?{many}")), 200);
+}
+
+#[test]
+fn plans_and_own_limits_count_apart() {
+    let (rules, _) = rule("limit: 2/m, plans: {pro: 3/m, anonymous: 1/m, top: unlimited}");
+    let on = |plan: &'static str| Identity { plan: plan.as_bytes(), ..user("a") };
+    assert_eq!(["", "other", "PRO", "top"].map(|plan| rules.passes(9, on(plan))), [2, 0, 3, 9]);
+    assert_eq!(rules.passes(9, Identity { plan: b"top", ..Identity::default() }), 1);
+    let own = |limits| rules.passes(9, Identity { limits: &[("r", limits)], ..on("pro") });
+    assert_eq!(["5/m", "5 / min", "9/s, 4/h", "unlimited", "lots"].map(own), [5, 0, 4, 9, 0]);
+    assert!(
+        rules
+            .drain_events()
+            .iter()
+            .any(|event| event.to_string().contains("own limits for rule/r are ignored"))
+    );
+}
+
+#[test]
+fn own_limits_stay_within_max_memory_and_idle_ones_make_room() {
+    let (rules, clock) = load("max-memory: 1MB, rules: {r: {limit: 1/m}}");
+    let limit = |amount: u64| {
+        let limits = [("r", format!("{amount}/m"))];
+        rules.ask_as(request("/"), Identity { limits: &limits, ..user("a") }).quota().unwrap().limit
+    };
+    assert_eq!((2..1000).map(limit).last(), Some(1));
+    assert!(rules.metrics().memory_bytes < 2 << 20);
+    clock.advance(secs(600));
+    assert_eq!(limit(5000), 5000);
+}

@@ -1,0 +1,139 @@
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use ::tower::{Layer, Service, ServiceExt, service_fn};
+use floodweir_rules::Peer;
+use floodweir_rules::tower::*;
+use http::{Request, Response};
+
+use crate::support::*;
+
+fn get(uri: &str) -> Request<String> {
+    Request::get(uri).extension(Peer::parse("192.0.2.1")).body(String::new()).unwrap()
+}
+
+async fn send<B, S>(service: &S, request: Request<B>) -> Response<String>
+where
+    S: Service<Request<B>, Response = Response<String>, Error = Infallible> + Clone,
+{
+    service.clone().oneshot(request).await.unwrap()
+}
+
+/// Answers with the status that the path names.
+async fn echo(request: Request<String>) -> Result<Response<String>, Infallible> {
+    Ok(Response::builder()
+        .status(request.uri().path()[1..].parse().unwrap_or(200))
+        .body("hello".into())
+        .unwrap())
+}
+
+#[tokio::test]
+async fn it_adds_headers_ends_tickets_and_refuses() {
+    let service =
+        RateLimitLayer::new(rule("limit: 1/m, count-status: 401").0).layer(service_fn(echo));
+    let first = send(&service, get("/200")).await;
+    let values =
+        ["limit", "remaining", "reset"].map(|name| &first.headers()[format!("x-ratelimit-{name}")]);
+    assert_eq!(values, ["1", "0", "1798848060"]);
+    assert_eq!(send(&service, get("/401")).await.status(), 401);
+    let refusal = send(&service, get("/200")).await;
+    assert_eq!((refusal.status().as_u16(), refusal.headers().len()), (429, 6));
+    assert_has(refusal.body(), &[r#""rule":"r""#]);
+
+    let mut known = get("/");
+    known.extensions_mut().insert(Caller { user: "ann".into(), ..Caller::default() });
+    assert_eq!(send(&service, known).await.status(), 200);
+}
+
+#[tokio::test]
+async fn identity_is_looked_up_only_after_the_other_rules_pass() {
+    let lookups = Arc::new(AtomicUsize::new(0));
+    let count = lookups.clone();
+    let layer = RateLimitLayer::new(
+        load("rules: {address: {key: ip, limit: 2/m}, api: {key: user, limit: 1/m}}").0,
+    )
+    .identify(move |parts| {
+        count.fetch_add(1, Relaxed);
+        let user = parts.uri.path().into();
+        async move { Caller { user, ..Caller::default() } }
+    })
+    .on_refusal(|verdict, parts| {
+        Response::new(format!("{} refused {}", verdict.rule().unwrap(), parts.uri))
+    });
+    let service = layer.layer(service_fn(echo));
+    for (uri, body) in
+        [("/a", "hello"), ("/a", "api refused /a"), ("/b", "hello"), ("/c", "address refused /c")]
+    {
+        let response = send(&service, get(uri)).await;
+        assert_eq!(
+            (&**response.body(), response.headers().contains_key("retry-after")),
+            (body, body != "hello")
+        );
+    }
+    assert_eq!(lookups.load(Relaxed), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_leaky_buckets_delay_is_slept() {
+    let service =
+        RateLimitLayer::new(rule("limit: leaky-bucket 1/m queue 1").0).layer(service_fn(echo));
+    let start = tokio::time::Instant::now();
+    for (status, elapsed) in [(200, 0), (200, 60), (429, 60)] {
+        assert_eq!(
+            (send(&service, get("/")).await.status().as_u16(), start.elapsed().as_secs()),
+            (status, elapsed)
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_streamed_cost_is_settled_when_the_stream_ends() {
+    let (rules, _) = rule("key: ip, limit: 100/h, cost: attr:tokens");
+    let (sender, receiver) = std::sync::mpsc::channel();
+    let service = RateLimitLayer::new(rules.clone()).layer(service_fn(move |_| {
+        let cost = ActualCost::default();
+        sender.send(cost.clone()).unwrap();
+        async { Ok(Response::builder().extension(cost).body(String::new()).unwrap()) }
+    }));
+    let _response = send(&service, get("/")).await;
+    assert_eq!(remaining(&rules, "r", "192.0.2.1"), 99);
+    receiver.recv().unwrap().set(40);
+    assert_eq!(remaining(&rules, "r", "192.0.2.1"), 60);
+}
+
+fn form<B>(body: B) -> Request<B> {
+    let request = Request::post("/?name=decoy")
+        .header("content-type", "application/x-www-form-urlencoded; charset=utf-8");
+    request.extension(Peer::None).body(body).unwrap()
+}
+
+#[tokio::test]
+async fn a_form_that_cannot_be_read_is_no_way_around_a_rule() {
+    let service =
+        RateLimitLayer::new(rule("key: param:name, limit: 9/m").0).layer(service_fn(echo));
+    let mut request = form("name=ann".to_owned());
+    assert_eq!(send(&service, request.clone()).await.status(), 400);
+    request.extensions_mut().insert(FormFields(vec![("name".into(), "ann".into())]));
+    assert_eq!(send(&service, request).await.status(), 200);
+}
+
+#[cfg(feature = "axum")]
+#[tokio::test]
+async fn an_axum_form_is_read_and_left_whole() {
+    use axum::body::{Body, to_bytes};
+    let length = service_fn(async |request: Request<Body>| {
+        Ok(Response::new(
+            to_bytes(request.into_body(), usize::MAX).await.unwrap().len().to_string(),
+        ))
+    });
+    let huge = || form(Body::from(format!("x={}&name=ann", "x".repeat(3 << 20))));
+    let (rules, _) = rule("key: param:name, limit: 9/m");
+    let service = RateLimitLayer::new(rules.clone()).layer(length);
+    assert_eq!(send(&service, form(Body::from("name=%41nn"))).await.body(), "10");
+    assert_eq!(remaining(&rules, "r", "ann"), 8);
+    assert_eq!(send(&service, huge()).await.status(), 400);
+    let shadow =
+        RateLimitLayer::new(rule("key: param:name, limit: 9/m, mode: shadow").0).layer(length);
+    assert_eq!(send(&shadow, huge()).await.body(), "3145739");
+}

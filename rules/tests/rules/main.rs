@@ -1,0 +1,16 @@
+//! The rules through their public interface, in one binary so that it links once.
+
+mod adaptive;
+mod addresses;
+mod bans;
+mod files;
+mod keys;
+#[cfg(feature = "tower")]
+mod layer;
+mod matching;
+mod operations;
+mod reloads;
+mod responses;
+mod support;
+mod tickets;
+mod vectors;
