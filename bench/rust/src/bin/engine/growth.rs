@@ -108,8 +108,7 @@ pub fn flood() {
         &[&columns[..], &more[..]].concat(),
     );
     let usual = {
-        let (limiter, inputs) =
-            (filled(Limiter::of(SLOW, KEYS), KEYS), calls(KEYS, 1_000_000));
+        let (limiter, inputs) = (filled(Limiter::of(SLOW, KEYS), KEYS), calls(KEYS, 1_000_000));
         race([turn(1, &inputs, |key| Rival::check(&limiter, key))])[0]
     };
     // At a cost of 19, every other key owes more than the regular client does at first.

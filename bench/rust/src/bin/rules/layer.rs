@@ -1,0 +1,95 @@
+//! The time that a layer adds to a request, with one rule by address and quota headers on.
+//!
+//! tower_governor sends two such headers and a short text on a refusal. Floodweir sends three, and a JSON body.
+
+use std::convert::Infallible;
+use std::future::ready;
+use std::hint::black_box;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use axum::body::Body;
+use axum::extract::{ConnectInfo, Request};
+use axum::response::Response;
+use floodweir_bench::{Turn, race, table, verdict};
+use floodweir_rules::tower::RateLimitLayer;
+use tower::{Layer, Service, service_fn};
+use tower_governor::GovernorLayer;
+use tower_governor::governor::GovernorConfigBuilder;
+
+use crate::{CALLS, address, load};
+
+/// Times calls in small batches, whose requests are made beforehand. `cloned` copies the service for each, as axum does.
+fn serve<'a, S>(mut service: S, clients: &'a [SocketAddr], cloned: bool, status: u16) -> Turn<'a>
+where
+    S: Service<Request, Response = Response, Error = Infallible> + Clone + 'a,
+{
+    let request = |&client| {
+        Request::get("/api/items").extension(ConnectInfo::<SocketAddr>(client)).body(Body::empty())
+    };
+    Box::new(move || {
+        let (mut spent, mut last) = (Duration::ZERO, 0);
+        for batch in clients.chunks(64) {
+            let requests =
+                batch.iter().map(request).collect::<Result<Vec<_>, _>>().expect("valid requests");
+            let began = Instant::now();
+            for request in requests {
+                let future = pin!(if cloned {
+                    service.clone().call(request)
+                } else {
+                    service.call(request)
+                });
+                let Poll::Ready(Ok(response)) =
+                    future.poll(&mut Context::from_waker(Waker::noop()))
+                else {
+                    unreachable!("nothing here waits")
+                };
+                last = black_box(response).status().as_u16();
+            }
+            spent += began.elapsed();
+        }
+        assert_eq!(last, status);
+        spent.as_nanos() as f64 / clients.len() as f64
+    })
+}
+
+pub fn run() {
+    let columns =
+        ["Case", "No layer", "Floodweir adds", "tower_governor adds", "Ratio", "At least 2x"];
+    table("The tower layer, one rule (ns a request)", &columns);
+    let handler = service_fn(|_: Request| ready(Ok::<_, Infallible>(Response::new(Body::empty()))));
+    for (name, clients, burst, cloned) in [
+        ("10 k clients", 10_000, 100_000_000, false),
+        ("10 k clients, cloned for each request", 10_000, 100_000_000, true),
+        ("1 client", 1, 100_000_000, false),
+        ("1 M clients", 1_000_000, 100_000_000, false),
+        ("1 client, refused", 1, 1, false),
+    ] {
+        let mut random = fastrand::Rng::with_seed(5);
+        let clients: Vec<_> =
+            (0..CALLS).map(|_| SocketAddr::from((address(random.u32(..clients)), 443))).collect();
+        let ours = RateLimitLayer::new(load(&format!(
+            "rules: {{all: {{key: ip, limit: 2/m burst {burst}}}}}"
+        )));
+        let config = GovernorConfigBuilder::default()
+            .per_second(30)
+            .burst_size(burst)
+            .use_headers()
+            .finish();
+        let theirs = GovernorLayer::new(config.expect("a valid quota"));
+        let status = if burst == 1 { 429 } else { 200 };
+        let [bare, ours, theirs] = race([
+            serve(handler, &clients, cloned, 200),
+            serve(ours.layer(handler), &clients, cloned, status),
+            serve(theirs.layer(handler), &clients, cloned, status),
+        ]);
+        let (ours, theirs) = (ours - bare, theirs - bare);
+        println!(
+            "| {name} | {bare:.0} | {ours:.0} | {theirs:.0} | {:.2}x | {} |",
+            theirs / ours,
+            verdict(theirs / ours >= 2.0)
+        );
+    }
+}
