@@ -1,0 +1,5 @@
+//! The `floodweir` command.
+
+fn main() -> std::process::ExitCode {
+    floodweir_cli::main()
+}

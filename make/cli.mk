@@ -1,0 +1,7 @@
+.PHONY: bench-cli
+
+bench: bench-cli
+
+bench-cli:
+	cargo build --locked --release -p floodweir-cli
+	cargo run --locked --release -p floodweir-bench --features replay --bin replay -- $(FILTER)
