@@ -1,6 +1,8 @@
 package io.floodweir;
 
 import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Optional;
 import java.util.OptionalLong;
 import java.util.function.BiConsumer;
@@ -71,7 +73,16 @@ public final class Verdict {
           r.duration(),
           r.optional(Reply::text),
           r.text(),
-          r.texts().toArray(String[]::new));
+          readHeaders(r));
+    }
+
+    private static String[] readHeaders(Reply r) {
+      List<String> headers = new ArrayList<>(16);
+      while (r.flag()) {
+        headers.add(r.text());
+        headers.add(r.text());
+      }
+      return headers.toArray(String[]::new);
     }
   }
 

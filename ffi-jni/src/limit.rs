@@ -1,0 +1,115 @@
+//! `Limit` and `ManualClock`.
+
+use std::time::Duration;
+
+use floodweir::{Algorithm, Clock, Limit, ManualClock};
+
+use crate::boundary::{Bytes, Class, Failure, Handle, Jvm, Owned, export};
+use crate::frame::Frame;
+use crate::reply::{self, put};
+
+/// In the order of `Algorithm.java`.
+const ALGORITHMS: [Algorithm; 5] = [
+    Algorithm::Gcra,
+    Algorithm::LeakyBucket,
+    Algorithm::FixedWindow,
+    Algorithm::SlidingCounter,
+    Algorithm::SlidingLog,
+];
+
+/// Java holds a limit as its spelling, which is the frame's only argument.
+pub fn read(frame: &Frame) -> Result<Limit, floodweir::Error> {
+    frame.read().text().parse()
+}
+
+pub fn send(jvm: Jvm, limit: Limit) -> Result<Bytes, Failure> {
+    let algorithm = ALGORITHMS.iter().take_while(|&&each| each != limit.algorithm()).count();
+    let mut out = Vec::new();
+    put!(&mut out, limit, algorithm as u64, limit.amount(), limit.period(), limit.capacity());
+    jvm.bytes(&out)
+}
+
+/// No handle means the system clock.
+pub fn clock(handle: &Handle<ManualClock>) -> Clock {
+    handle.get().cloned().map(Clock::from).unwrap_or_default()
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_limitParse(jvm: Jvm, _: Class, frame: Frame) -> Bytes {
+    jvm.fence(|| send(jvm, read(&frame)?))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_limitNew(
+    jvm: Jvm,
+    _: Class,
+    algorithm: u32,
+    amount: u64,
+    period_ns: u64,
+) -> Bytes {
+    let period = Duration::from_nanos(period_ns);
+    jvm.fence(|| send(jvm, Limit::new(ALGORITHMS[algorithm as usize], amount, period)?))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_limitWithBurst(
+    jvm: Jvm,
+    _: Class,
+    frame: Frame,
+    burst: u64,
+) -> Bytes {
+    jvm.fence(|| send(jvm, read(&frame)?.with_burst(burst)?))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_limitWithQueue(
+    jvm: Jvm,
+    _: Class,
+    frame: Frame,
+    queue: u64,
+) -> Bytes {
+    jvm.fence(|| send(jvm, read(&frame)?.with_queue(queue)?))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_clockNew(jvm: Jvm, _: Class, ns: u64) -> u64 {
+    jvm.run(|| export(ManualClock::new(Duration::from_nanos(ns))))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_clockSet(
+    jvm: Jvm,
+    _: Class,
+    clock: Handle<ManualClock>,
+    ns: u64,
+) {
+    jvm.run(|| clock.set(Duration::from_nanos(ns)))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_clockAdvance(
+    jvm: Jvm,
+    _: Class,
+    clock: Handle<ManualClock>,
+    ns: u64,
+) {
+    jvm.run(|| clock.advance(Duration::from_nanos(ns)))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_clockNow(
+    jvm: Jvm,
+    _: Class,
+    clock: Handle<ManualClock>,
+) -> u64 {
+    jvm.run(|| reply::nanos(clock.now()))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_clockFree(
+    jvm: Jvm,
+    _: Class,
+    clock: Owned<ManualClock>,
+) {
+    jvm.run(|| drop(clock.take()))
+}

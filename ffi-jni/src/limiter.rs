@@ -1,0 +1,294 @@
+//! `Limiter`.
+
+use std::time::Duration;
+
+use floodweir::{
+    Charge, Decision, KeyCount, Limiter, ManualClock, MemoryBudget, OnFull, Outcome, Receipt,
+    Stats, Turn,
+};
+use smallvec::SmallVec;
+
+use crate::boundary::{Bytes, Class, Handle, Jvm, Owned, export, optional};
+use crate::frame::Frame;
+use crate::limit;
+use crate::reply::{self, Reply, put};
+
+const DECISION_WORDS: usize = 10;
+
+/// What `Decision.java` holds.
+#[inline]
+pub fn figures(decision: &Decision) -> [u64; 5] {
+    let outcome = match decision.outcome() {
+        Outcome::Allowed => 0,
+        Outcome::Denied => 1,
+        Outcome::TooCostly => 2,
+    };
+    [
+        outcome,
+        decision.remaining(),
+        decision.retry_after_ns(),
+        decision.reset_after_ns(),
+        decision.delay_ns(),
+    ]
+}
+
+#[inline]
+fn leave(frame: &mut Frame, index: usize, decision: &Decision) {
+    frame.write(index * DECISION_WORDS, figures(decision));
+    frame.write(index * DECISION_WORDS + 5, decision.receipt().to_words());
+}
+
+fn receipt(frame: &Frame) -> Receipt {
+    Receipt::from_words(frame.read().numbers())
+}
+
+impl Reply for Stats {
+    fn write(&self, out: &mut Vec<u8>) {
+        put!(out, self.allowed, self.denied, self.keys, self.bytes, self.evicted);
+    }
+}
+
+impl Reply for KeyCount {
+    fn write(&self, out: &mut Vec<u8>) {
+        put!(out, &*String::from_utf8_lossy(&self.key), self.count);
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_limiterNew(
+    jvm: Jvm,
+    _: Class,
+    frame: Frame,
+    max_keys: u64,
+    max_memory: u64,
+    refuse: bool,
+    clock: Handle<ManualClock>,
+) -> u64 {
+    jvm.fence(|| {
+        let mut builder = Limiter::builder(limit::read(&frame)?)
+            .clock(limit::clock(&clock))
+            .on_full(if refuse { OnFull::Refuse } else { OnFull::Evict });
+        if let Some(keys) = optional(max_keys) {
+            builder = builder.max_keys(keys);
+        }
+        if let Some(bytes) = optional(max_memory) {
+            builder = builder.memory_budget(MemoryBudget::new(bytes.try_into()?));
+        }
+        Ok(export(builder.build()?))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_limiterFree(
+    jvm: Jvm,
+    _: Class,
+    limiter: Owned<Limiter>,
+) {
+    jvm.run(|| drop(limiter.take()))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_tryAcquire(
+    jvm: Jvm,
+    _: Class,
+    limiter: Handle<Limiter>,
+    frame: Frame,
+    cost: u64,
+) -> bool {
+    jvm.run(|| limiter.check_cost(frame.read().bytes(), cost).is_allowed())
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_check(
+    jvm: Jvm,
+    _: Class,
+    limiter: Handle<Limiter>,
+    mut frame: Frame,
+    cost: u64,
+) {
+    jvm.run(|| {
+        let decision = limiter.check_cost(frame.read().bytes(), cost);
+        leave(&mut frame, 0, &decision);
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_peek(
+    jvm: Jvm,
+    _: Class,
+    limiter: Handle<Limiter>,
+    mut frame: Frame,
+    cost: u64,
+) {
+    jvm.run(|| {
+        let decision = limiter.peek(frame.read().bytes(), cost);
+        leave(&mut frame, 0, &decision);
+    })
+}
+
+/// Returns the index of the charge that refused, or -1.
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_checkAll(
+    jvm: Jvm,
+    _: Class,
+    mut frame: Frame,
+    count: u32,
+    peek: bool,
+) -> i32 {
+    jvm.run(|| {
+        let mut input = frame.read();
+        let mut charges: SmallVec<[Charge; 4]> = (0..count)
+            .map(|_| {
+                // SAFETY: `Charge.java` holds every one of these limiters open until the call returns.
+                let limiter = unsafe { &*(input.number() as *const Limiter) };
+                Charge::new(limiter, input.bytes(), input.number())
+                    .max_wait(Duration::from_nanos(input.number()))
+            })
+            .collect();
+        let refuser = if peek {
+            floodweir::peek_all(&mut charges)
+        } else {
+            floodweir::check_all(&mut charges)
+        };
+        let decisions: SmallVec<[Decision; 4]> = charges.iter().map(Charge::decision).collect();
+        drop(charges);
+        for (index, decision) in decisions.iter().enumerate() {
+            leave(&mut frame, index, decision);
+        }
+        refuser.map_or(-1, |index| index as i32)
+    })
+}
+
+/// Returns how long to sleep before asking again, or -1 if the frame has the decision.
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_reserve(
+    jvm: Jvm,
+    _: Class,
+    limiter: Handle<Limiter>,
+    mut frame: Frame,
+    cost: u64,
+    max_wait_ns: u64,
+) -> i64 {
+    jvm.run(|| {
+        match limiter.reserve(frame.read().bytes(), cost, Duration::from_nanos(max_wait_ns)) {
+            Turn::Retry(sleep) => sleep.as_nanos().try_into().unwrap_or(i64::MAX),
+            Turn::Granted(decision) | Turn::Refused(decision) => {
+                leave(&mut frame, 0, &decision);
+                -1
+            }
+        }
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_cancel(
+    jvm: Jvm,
+    _: Class,
+    limiter: Handle<Limiter>,
+    frame: Frame,
+) {
+    jvm.run(|| limiter.cancel(receipt(&frame)))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_refund(
+    jvm: Jvm,
+    _: Class,
+    limiter: Handle<Limiter>,
+    frame: Frame,
+) {
+    jvm.run(|| limiter.refund(receipt(&frame)))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_settle(
+    jvm: Jvm,
+    _: Class,
+    limiter: Handle<Limiter>,
+    frame: Frame,
+    actual_cost: u64,
+) {
+    jvm.run(|| limiter.settle(receipt(&frame), actual_cost))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_reset(
+    jvm: Jvm,
+    _: Class,
+    limiter: Handle<Limiter>,
+    frame: Frame,
+) {
+    jvm.run(|| limiter.reset(frame.read().bytes()))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_setState(
+    jvm: Jvm,
+    _: Class,
+    limiter: Handle<Limiter>,
+    frame: Frame,
+    remaining: u64,
+    reset_after_ns: u64,
+) {
+    let reset_after = Duration::from_nanos(reset_after_ns);
+    jvm.run(|| limiter.set_state(frame.read().bytes(), remaining, reset_after))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_limit(
+    jvm: Jvm,
+    _: Class,
+    limiter: Handle<Limiter>,
+) -> Bytes {
+    jvm.fence(|| limit::send(jvm, limiter.limit()))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_setLimit(
+    jvm: Jvm,
+    _: Class,
+    limiter: Handle<Limiter>,
+    frame: Frame,
+) {
+    jvm.fence(|| {
+        limiter.set_limit(limit::read(&frame)?);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_scale(
+    jvm: Jvm,
+    _: Class,
+    limiter: Handle<Limiter>,
+) -> f64 {
+    jvm.run(|| limiter.scale())
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_setScale(
+    jvm: Jvm,
+    _: Class,
+    limiter: Handle<Limiter>,
+    scale: f64,
+) {
+    jvm.fence(|| Ok(limiter.set_scale(scale)?))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_stats(
+    jvm: Jvm,
+    _: Class,
+    limiter: Handle<Limiter>,
+) -> Bytes {
+    jvm.fence(|| reply::send(jvm, &limiter.stats()))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_mostDenied(
+    jvm: Jvm,
+    _: Class,
+    limiter: Handle<Limiter>,
+) -> Bytes {
+    jvm.fence(|| reply::send(jvm, &limiter.most_denied()))
+}

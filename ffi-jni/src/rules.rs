@@ -1,0 +1,135 @@
+//! Loading `Rules`.
+
+use floodweir::ManualClock;
+use floodweir_rules::{Config, Entry, Error, Field, Needs, Options, Problem, Rules};
+
+use crate::boundary::{Bytes, Class, Handle, Jvm, Owned, export};
+use crate::frame::{Frame, Reader};
+use crate::limit;
+use crate::reply::{self, Reply, put};
+
+fn config(mut input: Reader) -> Result<Config, Error> {
+    if input.flag() {
+        return Config::from_yaml(input.bytes(), input.text());
+    }
+    Config::from_entries((0..input.number()).map(|_| Entry {
+        name: input.text().into(),
+        value: input.text().into(),
+        origin: input.text().into(),
+    }))
+}
+
+impl Reply for Error {
+    fn write(&self, out: &mut Vec<u8>) {
+        put!(out, self.to_string(), self.problems());
+    }
+}
+
+impl Reply for Problem {
+    fn write(&self, out: &mut Vec<u8>) {
+        put!(out, self.origin, self.name, self.message);
+    }
+}
+
+impl Reply for Field {
+    fn write(&self, out: &mut Vec<u8>) {
+        put!(out, self.name, self.kind, self.default, self.values, self.description);
+    }
+}
+
+impl Reply for Needs {
+    fn write(&self, out: &mut Vec<u8>) {
+        put!(out, self.headers, self.params, self.attrs, self.identity, self.end);
+        put!(out, self.cpu, self.queue, self.in_flight, self.redis, self.waits);
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_configSchema(jvm: Jvm, _: Class) -> Bytes {
+    jvm.fence(|| reply::send(jvm, &floodweir_rules::schema()))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_configValidate(
+    jvm: Jvm,
+    _: Class,
+    frame: Frame,
+) -> Bytes {
+    jvm.fence(|| reply::send(jvm, &config(frame.read()).map(|config| config.describe())))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_rulesNew(
+    jvm: Jvm,
+    _: Class,
+    frame: Frame,
+    clock: Handle<ManualClock>,
+    trust_private_proxies: bool,
+    ignore_redis: bool,
+) -> Bytes {
+    jvm.fence(|| {
+        let mut input = frame.read();
+        let application = Some(input.text()).filter(|name| !name.is_empty()).map(String::from);
+        let options = Options {
+            clock: limit::clock(&clock),
+            ignore_redis,
+            trust_private_proxies,
+            application,
+            ..Options::default()
+        };
+        let rules = config(input).and_then(|config| Rules::with_options(config, options));
+        reply::send(jvm, &rules.map(export))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_rulesReload(
+    jvm: Jvm,
+    _: Class,
+    rules: Handle<Rules>,
+    frame: Frame,
+) -> Bytes {
+    jvm.fence(|| reply::send(jvm, &config(frame.read()).and_then(|config| rules.reload(config))))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_rulesNeeds(
+    jvm: Jvm,
+    _: Class,
+    rules: Handle<Rules>,
+) -> Bytes {
+    jvm.fence(|| reply::send(jvm, &rules.needs()))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_rulesReadsForm(
+    jvm: Jvm,
+    _: Class,
+    rules: Handle<Rules>,
+    frame: Frame,
+) -> bool {
+    jvm.run(|| {
+        let mut input = frame.read();
+        rules.reads_form(input.bytes(), input.bytes())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_rulesHasLimiter(
+    jvm: Jvm,
+    _: Class,
+    rules: Handle<Rules>,
+    frame: Frame,
+) -> bool {
+    jvm.run(|| rules.has_limiter(frame.read().text()))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_rulesClose(jvm: Jvm, _: Class, rules: Handle<Rules>) {
+    jvm.run(|| rules.close())
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_rulesFree(jvm: Jvm, _: Class, rules: Owned<Rules>) {
+    jvm.run(|| drop(rules.take()))
+}

@@ -1,0 +1,109 @@
+package io.floodweir;
+
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.time.Instant;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicLong;
+
+/** Programs that tests run in a JVM of their own. */
+final class Child {
+  private Child() {}
+
+  public static void main(String[] arguments) throws Exception {
+    try {
+      switch (arguments[0]) {
+        case "decide" -> decide();
+        case "stay" -> stay();
+        case "virtual" -> virtualThreads();
+        case "memory" -> memory();
+        case "redis" -> leaveRedisOpen(arguments[1]);
+        default -> throw new IllegalArgumentException(arguments[0]);
+      }
+    } catch (UnsatisfiedLinkError e) {
+      System.out.println(e.getMessage());
+    }
+  }
+
+  private static void decide() {
+    try (Limiter limiter = Limiter.of("1/d")) {
+      System.out.println(limiter.tryAcquire("k") + " " + limiter.tryAcquire("k"));
+    }
+  }
+
+  private static void stay() throws Exception {
+    decide();
+    System.in.read();
+  }
+
+  /** On one carrier thread, so a single waiter that pinned it would stop all the others. */
+  private static void virtualThreads() throws Exception {
+    ExecutorService threads =
+        (ExecutorService) Executors.class.getMethod("newVirtualThreadPerTaskExecutor").invoke(null);
+    ManualClock clock = new ManualClock(Instant.EPOCH);
+    Limiter slow = Limiter.builder(Limit.parse("1/h")).clock(clock).build();
+    Limiter counted = Limiter.builder(Limit.parse("5000/h")).clock(clock).build();
+    for (int i = 0; i < 100; i++) {
+      threads.submit(() -> slow.acquire("k", 1, Duration.ofDays(30)));
+    }
+    AtomicLong allowed = new AtomicLong();
+    CountDownLatch done = new CountDownLatch(20_000);
+    for (int i = 0; i < 20_000; i++) {
+      threads.execute(
+          () -> {
+            allowed.addAndGet(counted.tryAcquire("k") ? 1 : 0);
+            done.countDown();
+          });
+    }
+    done.await();
+    threads.shutdownNow();
+    System.out.println(allowed + " " + threads.awaitTermination(1, TimeUnit.MINUTES));
+  }
+
+  /** Prints whether close, and then the cleaner, gave the memory back to the system. */
+  private static void memory() throws Exception {
+    Limiter limiter = filled();
+    long held = limiter.stats().bytes();
+    long full = resident();
+    limiter.close();
+    System.out.print(resident() < full - held / 2);
+
+    limiter = filled();
+    full = resident();
+    java.lang.ref.Reference.reachabilityFence(limiter);
+    limiter = null;
+    for (int i = 0; i < 600 && resident() > full - held / 2; i++) {
+      System.gc();
+      Thread.sleep(100);
+    }
+    System.out.println(" " + (resident() < full - held / 2));
+  }
+
+  private static Limiter filled() {
+    Limiter limiter = Limiter.of("1/d");
+    java.nio.ByteBuffer key = java.nio.ByteBuffer.allocate(4);
+    for (int i = 0; i < 200_000; i++) {
+      limiter.tryAcquire(key.putInt(0, i).array());
+    }
+    return limiter;
+  }
+
+  private static long resident() throws Exception {
+    String status = Files.readString(Path.of("/proc/self/status"));
+    return 1024 * Long.parseLong(status.replaceAll("(?s).*RssAnon:\\s*(\\d+).*", "$1"));
+  }
+
+  private static void leaveRedisOpen(String url) {
+    Fleet fleet = Fleet.builder(url).set("timeout", "30s").set("startup-wait", "30s").connect();
+    SharedLimiter limiter = fleet.limiter("open", "100/d");
+    long allowed = 0;
+    for (int i = 0; i < 200; i++) {
+      allowed += limiter.tryAcquire("k") ? 1 : 0;
+    }
+    System.out.println(allowed);
+  }
+}

@@ -1,0 +1,89 @@
+package io.floodweir;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.junit.jupiter.api.DynamicTest.dynamicTest;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import java.io.IOException;
+import java.time.Instant;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.DynamicTest;
+import org.junit.jupiter.api.TestFactory;
+
+class RequestVectorsTest {
+  @TestFactory
+  Stream<DynamicTest> everyCaseHoldsInOneStepAndInTwo() throws IOException {
+    JsonNode cases =
+        new ObjectMapper().readTree(Support.ROOT.resolve("tests/vectors/requests.json").toFile());
+    assertThat(cases).isNotEmpty();
+    return cases
+        .valueStream()
+        .flatMap(
+            each ->
+                Stream.of(
+                    dynamicTest(each.get("name").asText(), () -> run(each, false)),
+                    dynamicTest(
+                        each.get("name").asText() + ", in two steps", () -> run(each, true))));
+  }
+
+  private static void run(JsonNode vector, boolean twoSteps) throws InterruptedException {
+    ManualClock clock = new ManualClock(time(vector.get("requests").get(0)));
+    RulesConfig config = RulesConfig.ofYaml("floodweir: " + vector.get("floodweir"));
+    try (Rules rules = Rules.builder(config).clock(clock).build()) {
+      for (JsonNode line : vector.get("requests")) {
+        clock.set(time(line));
+        Request request = request(line);
+        Ticket ticket = twoSteps ? rules.begin(request) : rules.check(request, identity(line));
+        Verdict first = ticket.await();
+        Verdict verdict = ticket.identify(request, identity(line)).await();
+        ticket.end(line.path("status").asInt(200));
+
+        JsonNode expected = line.get("expect");
+        assertThat(verdict.status()).as("%s", line).isEqualTo(expected.get("status").asInt());
+        if (twoSteps && !first.isAllowed()) {
+          continue; // The rules of the second step, which may have a longer wait, were not asked.
+        }
+        if (expected.has("rule")) {
+          assertThat(verdict.rule()).contains(expected.get("rule").asText());
+        }
+        Map<String, String> headers = new HashMap<>();
+        verdict.headers(headers::put);
+        expected
+            .path("headers")
+            .forEachEntry(
+                (name, value) ->
+                    assertThat(headers.get(name))
+                        .as("%s of %s", name, line)
+                        .isEqualTo(value.textValue()));
+      }
+    }
+  }
+
+  private static Instant time(JsonNode line) {
+    return Instant.EPOCH.plusNanos(line.get("time").decimalValue().movePointRight(9).longValue());
+  }
+
+  private static Request request(JsonNode line) {
+    Request request = new Request(line.path("method").asText("GET"), line.path("path").asText("/"));
+    line.path("headers")
+        .forEachEntry(
+            (name, values) ->
+                (values.isArray() ? values : List.of(values))
+                    .forEach(value -> request.header(name, value.asText())));
+    return request.peer(line.path("peer").textValue());
+  }
+
+  private static Identity identity(JsonNode line) {
+    Identity identity = new Identity();
+    line.path("attrs").forEachEntry((name, value) -> identity.attr(name, value.asText()));
+    return identity
+        .user(line.path("user").textValue())
+        .apiKey(line.path("api-key").textValue())
+        .tenant(line.path("tenant").textValue())
+        .plan(line.path("plan").textValue());
+  }
+}
