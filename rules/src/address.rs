@@ -1,7 +1,7 @@
 //! The client's address, seen through trusted proxies.
 
 use std::fmt;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use ipnet::{IpNet, Ipv4Net};
 use smallvec::SmallVec;
@@ -25,7 +25,7 @@ impl Peer {
     pub fn parse(text: impl AsRef<[u8]>) -> Self {
         match text.as_ref().trim_ascii() {
             [b'u', b'n', b'i', b'x'] | [b'u', b'n', b'i', b'x', b':', ..] => Self::Unix,
-            text => parse_ip(text).map_or(Self::None, Self::Ip),
+            text => parse_dotted(text).or_else(|| parse_ip(text)).map_or(Self::None, Self::Ip),
         }
     }
 }
@@ -50,6 +50,29 @@ impl fmt::Display for Peer {
             Self::Ip(ip) => ip.fmt(f),
         }
     }
+}
+
+/// The usual address, much faster than the standard parser reads it.
+#[inline]
+fn parse_dotted(text: &[u8]) -> Option<IpAddr> {
+    let (mut bits, mut rest) = (0, text);
+    for octet in 0..4 {
+        if octet > 0 {
+            rest = rest.strip_prefix(b".")?;
+        }
+        let digit = |digit: u8| u32::from(digit - b'0');
+        let value;
+        (value, rest) = match *rest {
+            [a @ b'1'..=b'2', b @ b'0'..=b'9', c @ b'0'..=b'9', ref rest @ ..] => {
+                (digit(a) * 100 + digit(b) * 10 + digit(c), rest)
+            }
+            [a @ b'1'..=b'9', b @ b'0'..=b'9', ref rest @ ..] => (digit(a) * 10 + digit(b), rest),
+            [a @ b'0'..=b'9', ref rest @ ..] => (digit(a), rest),
+            _ => return None,
+        };
+        bits = bits << 8 | u32::from(u8::try_from(value).ok()?);
+    }
+    rest.is_empty().then(|| Ipv4Addr::from_bits(bits).into())
 }
 
 fn parse_ip(text: &[u8]) -> Option<IpAddr> {

@@ -9,13 +9,10 @@ use std::fmt::{self, Write};
 use std::hash::BuildHasher;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use smallvec::SmallVec;
-
 use crate::Peer;
+use crate::buffer::Bytes;
 use crate::config::{header_name, relaxed, suggest};
 use crate::error::Printable;
-
-pub(crate) type Bytes = SmallVec<[u8; 128]>;
 
 /// The longest value of one part.
 pub(crate) const MAX_VALUE: usize = 16 << 10;
@@ -111,30 +108,32 @@ impl Part {
     }
 
     /// Appends this part. The value has at most [`MAX_VALUE`] bytes.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, value: &[u8], key: &mut Bytes) {
         let (tag, name) = self.tag();
-        key.push(tag);
-        if !name.is_empty() {
-            key.push(name.len() as u8);
-            key.extend_from_slice(name.as_bytes());
+        let [low, high] = (value.len() as u16).to_le_bytes();
+        if name.is_empty() {
+            key.append(&[tag, low, high]);
+        } else {
+            key.append(&[tag, name.len() as u8]);
+            key.append(name.as_bytes());
+            key.append(&[low, high]);
         }
-        key.extend_from_slice(&(value.len() as u16).to_le_bytes());
-        key.extend_from_slice(value);
+        key.append(value);
     }
 }
 
 /// Appends the `ip` part. `name` stands in for a missing address.
-#[inline]
+#[inline(always)]
 pub(crate) fn write_address(client: Peer, name: &[u8], ipv6_prefix: u8, key: &mut Bytes) {
     match client {
         Peer::Ip(IpAddr::V4(ip)) => {
             let [a, b, c, d] = ip.octets();
-            key.extend_from_slice(&[IPV4, a, b, c, d]);
+            key.append(&[IPV4, a, b, c, d]);
         }
         Peer::Ip(IpAddr::V6(ip)) => {
-            key.extend_from_slice(&[IPV6, ipv6_prefix]);
-            key.extend_from_slice(&(ip.to_bits() & u128::MAX << (128 - ipv6_prefix)).to_be_bytes());
+            key.append(&[IPV6, ipv6_prefix]);
+            key.append(&(ip.to_bits() & u128::MAX << (128 - ipv6_prefix)).to_be_bytes());
         }
         Peer::Unix => Part::Ip.write(b"unix", key),
         Peer::None if name.is_empty() => Part::Ip.write(b"none", key),
@@ -270,7 +269,8 @@ pub(crate) fn from_label(label: &str, alternatives: &[Alternative], ipv6_prefix:
         label.strip_prefix("attempts&").map_or((false, label), |label| (true, label));
     let parts: Option<Vec<(Part, Cow<[u8]>)>> = label.split('&').map(named).collect();
     let bare = || vec![(alternatives[0].0[0].clone(), label.as_bytes().into())];
-    let mut key = Bytes::from_iter(attempts.then_some(ATTEMPTS));
+    let mut key = Bytes::default();
+    key.append(attempts.then_some(ATTEMPTS).as_slice());
     for (part, value) in parts.unwrap_or_else(bare) {
         let value = &value[..value.len().min(MAX_VALUE)];
         match part {
@@ -280,7 +280,7 @@ pub(crate) fn from_label(label: &str, alternatives: &[Alternative], ipv6_prefix:
                 write_address(Peer::parse(address), value, ipv6_prefix, &mut key);
             }
             Part::Param(_) | Part::Path(_) => {
-                let mut folded = Bytes::new();
+                let mut folded = Bytes::default();
                 crate::routing::fold(value.trim_ascii(), &mut folded);
                 part.write(&folded[..folded.len().min(MAX_VALUE)], &mut key);
             }

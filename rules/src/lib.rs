@@ -25,6 +25,7 @@
 #![forbid(unsafe_code)]
 
 mod address;
+mod buffer;
 mod config;
 mod decide;
 mod error;

@@ -14,6 +14,7 @@ pub trait Fields {
 
 impl dyn Fields + '_ {
     /// The first value that is not empty, or else nothing.
+    #[inline]
     pub(crate) fn first(&self, name: &str) -> &[u8] {
         let mut first: &[u8] = &[];
         self.each(name, &mut |value| {

@@ -6,9 +6,9 @@ use arc_swap::ArcSwap;
 use floodweir::{Clock, Limit};
 use parking_lot::Mutex;
 
-use crate::decide::{Case, Progress, Skip, Stage};
+use crate::decide::{Case, MAX_TARGET, Progress, Skip, Stage};
 
-use crate::routing::{Method, Target};
+use crate::routing::{Matched, Method, Reading};
 use crate::state::{Ledger, RuleSet};
 use crate::{
     Call, Config, Error, Identity, Mode, Reason, Request, Signals, Ticket, UnknownName, Verdict,
@@ -106,6 +106,7 @@ impl Rules {
     }
 
     /// Applies every rule to a request whose caller is known, or known to be anonymous.
+    #[inline]
     pub fn check(&self, request: &Request, identity: &Identity) -> Ticket {
         self.current().check(request, identity)
     }
@@ -115,11 +116,13 @@ impl Rules {
     /// A ticket that ends without it was answered by the host's authentication. Each rule that it left then counts an
     /// attempt against the client's address, and while those are used up, a request from there with
     /// [`has_password`](Request::has_password) is refused here, before the password is checked.
+    #[inline]
     pub fn begin(&self, request: &Request) -> Ticket {
         self.current().start(request, &Identity::default(), Stage::Begin, None)
     }
 
     /// Like [`check`](Self::check), and reports each rule and key that applied. Shared rules have not answered by then.
+    #[inline]
     pub fn check_traced(
         &self,
         request: &Request,
@@ -151,15 +154,14 @@ impl Rules {
     /// Whether such a request meets a rule that is keyed by `param:`, so that its form has to be read.
     pub fn reads_form(&self, method: &[u8], target: &[u8]) -> bool {
         let set = self.current();
-        let (mut reads, mut excluded) = (false, true);
-        if set.reads_params && target.len() <= crate::decide::MAX_TARGET {
-            Target::new(target).readings(set.router.is_cased(), &mut |reading| {
-                excluded &= set.router.route(Method::new(method), reading, |matched| {
-                    reads |= set.config.rules[matched.rule as usize].reads_params();
-                });
-            });
-        }
-        reads && !excluded
+        let mut reads = false;
+        let visit = |_: Reading, matched: Matched, _| {
+            reads |= set.config.rules[matched.rule as usize].reads_params()
+        };
+        set.reads_params
+            && target.len() <= MAX_TARGET
+            && !set.router.route(Method::new(method), target, visit)
+            && reads
     }
 
     /// Tells adaptive rules how loaded this node is. Call it about once a second.

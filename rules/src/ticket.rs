@@ -59,7 +59,7 @@ impl Ticket {
         Self { verdict, open: None }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(set: &Arc<RuleSet>, case: &mut Case, progress: Progress) -> Self {
         match progress {
             Progress::Done if !case.is_open() => Self::closed(case.conclude(set)),
@@ -122,7 +122,7 @@ impl Ticket {
     pub fn resume(&mut self) -> State {
         if let State::Sleep(slept) = self.state() {
             self.step(|open| {
-                open.case.waited += slept;
+                open.case.waited_ns += slept.as_nanos() as u64;
                 match open.progress {
                     Progress::Retry(_) => open.case.retry(&open.set),
                     _ => open.case.take_turn(),

@@ -120,6 +120,16 @@ pub struct Quota {
     pub reset_after: Duration,
 }
 
+/// A [`Quota`], before the arithmetic that not every host needs.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Figures {
+    /// 0 if no limit applied.
+    pub capacity: u64,
+    pub remaining: u64,
+    pub reset_ns: u64,
+    pub now: u64,
+}
+
 /// What few verdicts need.
 #[derive(Clone, Debug)]
 pub(crate) struct Detail {
@@ -137,9 +147,9 @@ pub struct Verdict {
     pub(crate) degraded: bool,
     /// 0 if waiting does not help.
     pub(crate) retry_ns: u64,
-    pub(crate) waited: Duration,
-    pub(crate) quota: Option<Quota>,
-    pub(crate) detail: Option<Detail>,
+    pub(crate) waited_ns: u64,
+    pub(crate) figures: Figures,
+    pub(crate) detail: Option<Arc<Detail>>,
 }
 
 impl Verdict {
@@ -195,12 +205,18 @@ impl Verdict {
     /// The figures of the quota headers, if a limit that the client may see applied.
     #[inline]
     pub fn quota(&self) -> Option<Quota> {
-        self.quota
+        let Figures { capacity, remaining, reset_ns, now } = self.figures;
+        (capacity > 0).then(|| Quota {
+            limit: capacity,
+            remaining,
+            reset: now.saturating_add(reset_ns).div_ceil(1_000_000_000),
+            reset_after: Duration::from_nanos(reset_ns),
+        })
     }
 
     /// How long the request was told to sleep, in all.
     pub fn waited(&self) -> Duration {
-        self.waited
+        Duration::from_nanos(self.waited_ns)
     }
 
     /// The soft rules that would have refused.
@@ -212,14 +228,16 @@ impl Verdict {
     /// if there is no quota. A host can then format them itself.
     #[inline]
     pub fn has_only_quota(&self) -> bool {
-        self.is_allowed() && self.detail.is_none() && (self.legacy_headers || self.quota.is_none())
+        self.is_allowed()
+            && self.detail.is_none()
+            && (self.legacy_headers || self.quota().is_none())
     }
 
     /// Visits each header to set on the response, with its value.
     #[inline]
     pub fn headers(&self, mut visit: impl FnMut(Header, &str)) {
         let mut digits = itoa::Buffer::new();
-        if let Some(quota) = self.quota.filter(|_| self.legacy_headers) {
+        if let Some(quota) = self.quota().filter(|_| self.legacy_headers) {
             visit(Header::Limit, digits.format(quota.limit));
             visit(Header::Remaining, digits.format(quota.remaining));
             visit(Header::Reset, digits.format(quota.reset));
@@ -240,7 +258,7 @@ impl Verdict {
         if let Some(warning) = &detail.warning {
             visit(Header::Warning, warning);
         }
-        let (Some(limit), Some(quota)) = (detail.ietf, self.quota) else { return };
+        let (Some(limit), Some(quota)) = (detail.ietf, self.quota()) else { return };
         let seconds = |time: Duration| time.as_nanos().div_ceil(1_000_000_000);
         // The draft has whole seconds only, and at most 15 digits.
         let window = seconds(limit.period());

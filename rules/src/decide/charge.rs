@@ -12,7 +12,6 @@ use crate::{Mode, Reason};
 
 impl Case {
     /// Tries the step in hand.
-    #[inline]
     pub fn charge(&mut self, set: &RuleSet) -> Progress {
         if self.lines.len() == self.first {
             return Progress::Done;
@@ -21,7 +20,14 @@ impl Case {
         if self.mixed {
             return self.charge_mixed(set);
         }
-        self.charge_local(set, true, |_| true);
+        if let ([line], false) = (&mut self.lines[self.first..], self.keep)
+            && let [Meter::Local(limiter)] = &*line.tier(set, &self.own).meters
+        {
+            line.answer =
+                Answer::new(0, &limiter.check_cost(&self.keys[line.key.clone()], line.cost));
+        } else {
+            self.charge_local(set, true, |_| true);
+        }
         self.next(set)
     }
 
@@ -49,8 +55,11 @@ impl Case {
         let mut go = go;
         for (i, line) in self.step().filter(|(_, line)| chosen(line)) {
             go &= !line.answer.refuses();
-            let local =
-                line.policy(set).bans.as_ref().filter(|_| !line.tier(set).meters.is_empty());
+            let local = line
+                .policy(set)
+                .bans
+                .as_ref()
+                .filter(|_| !line.tier(set, &self.own).meters.is_empty());
             bans.extend(
                 local.and_then(|bans| bans.left(self.key(line), self.now)).map(|left| (i, left)),
             );
@@ -78,30 +87,33 @@ impl Case {
     }
 
     /// Returns whether it charged.
-    #[inline]
+    #[inline(always)]
     fn charge_local(&mut self, set: &RuleSet, go: bool, chosen: impl Fn(&Line) -> bool) -> bool {
-        let mut charges = SmallVec::<[Charge; 4]>::new();
-        let mut places = SmallVec::<[(u32, u32); 8]>::new();
-        for (i, line) in self.step().filter(|(_, line)| chosen(line)) {
-            let max_wait = self.max_wait(set, line);
-            for (limit, meter) in line.tier(set).meters.iter().enumerate() {
-                if let Meter::Local(limiter) = meter {
-                    charges
-                        .push(Charge::new(limiter, self.key(line), line.cost).max_wait(max_wait));
-                    places.push((i as u32, limit as u32));
-                }
+        let mut charges = SmallVec::<[Charge; 6]>::new();
+        for line in self.lines[self.first..].iter().filter(|line| chosen(line)) {
+            let max_wait = if self.keep { self.max_wait(set, line) } else { Duration::ZERO };
+            let key = &self.keys[line.key.clone()];
+            for limiter in line.tier(set, &self.own).meters.iter().map_while(Meter::local) {
+                charges.push(Charge::new(limiter, key, line.cost).max_wait(max_wait));
             }
         }
         let refused =
             if go { floodweir::check_all(&mut charges) } else { floodweir::peek_all(&mut charges) };
         let charged = go && refused.is_none();
-        let decisions: SmallVec<[_; 4]> = charges.iter().map(Charge::decision).collect();
-        drop(charges);
-        for (decision, &(line, limit)) in decisions.iter().zip(&places) {
-            let (line, limit) = (line as usize, limit as usize);
-            self.lines[line].answer.merge(Answer::new(limit, decision));
-            if charged && (self.keep || decision.delay_ns() > 0) {
-                self.holds.push(Hold { line, limit, receipt: Receipt::Local(decision.receipt()) });
+        let mut decisions = charges.iter().map(Charge::decision);
+        for (i, line) in
+            (self.first..).zip(&mut self.lines[self.first..]).filter(|(_, line)| chosen(line))
+        {
+            let limiters = line.tier(set, &self.own).meters.iter().map_while(Meter::local);
+            for ((limit, _), decision) in limiters.enumerate().zip(&mut decisions) {
+                line.answer.merge(Answer::new(limit, &decision));
+                if charged && self.keep {
+                    self.holds.push(Hold {
+                        line: i,
+                        limit,
+                        receipt: Receipt::Local(decision.receipt()),
+                    });
+                }
             }
         }
         charged
@@ -117,7 +129,7 @@ impl Case {
     pub(super) fn max_wait(&self, set: &RuleSet, line: &Line) -> Duration {
         match self.max_wait.unwrap_or(line.policy(set).spec.max_wait) {
             allowed if allowed.is_zero() || line.kind != Kind::Plain => Duration::ZERO,
-            allowed => allowed.saturating_sub(self.waited),
+            allowed => allowed.saturating_sub(Duration::from_nanos(self.waited_ns)),
         }
     }
 
@@ -126,14 +138,16 @@ impl Case {
         let live =
             |line: &Line| line.kind != Kind::Dormant && line.answer.reason != Reason::Malformed;
         let lines = self.step().filter(move |(_, line)| line.policy(set).is_shared && live(line));
-        lines.flat_map(|(i, line)| (0..line.tier(set).meters.len()).map(move |limit| (i, limit)))
+        lines.flat_map(|(i, line)| {
+            (0..line.tier(set, &self.own).meters.len()).map(move |limit| (i, limit))
+        })
     }
 
     fn asks<'a>(&'a self, set: &'a RuleSet) -> SmallVec<[Ask<'a>; 4]> {
         let ask = |(i, limit): (usize, usize)| {
             let line = &self.lines[i];
             Ask {
-                meter: line.meter(set, limit),
+                meter: &line.tier(set, &self.own).meters[limit],
                 key: self.key(line),
                 cost: line.cost,
                 max_wait: self.max_wait(set, line),
@@ -195,7 +209,8 @@ impl Case {
     pub fn refund(&mut self, set: &RuleSet, chosen: impl Fn(usize, &Line) -> bool) {
         for hold in self.holds.extract_if(.., |hold| chosen(hold.line, &self.lines[hold.line])) {
             let line = &self.lines[hold.line];
-            line.meter(set, hold.limit).refund(hold.receipt, line.answer.delay_ns > 0);
+            line.tier(set, &self.own).meters[hold.limit]
+                .refund(hold.receipt, line.answer.delay_ns > 0);
         }
     }
 
@@ -208,7 +223,8 @@ impl Case {
             Cost::Fixed(_) => self.is_call,
         };
         for hold in self.holds.extract_if(.., |hold| estimated(&self.lines[hold.line])) {
-            self.lines[hold.line].meter(set, hold.limit).settle(hold.receipt, actual);
+            self.lines[hold.line].tier(set, &self.own).meters[hold.limit]
+                .settle(hold.receipt, actual);
         }
     }
 
@@ -231,7 +247,7 @@ impl Case {
         };
         self.refund(set, |_, line| !counts(line));
         for line in self.lines.iter().filter(|line| line.kind == Kind::Dormant && counts(line)) {
-            line.tier(set).charge_and_forget(set, self.key(line), line.cost);
+            line.tier(set, &self.own).charge_and_forget(set, self.key(line), line.cost);
         }
     }
 }

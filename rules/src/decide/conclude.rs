@@ -1,14 +1,15 @@
 //! Reads the lines' answers: whether to wait, what to tell the client, and what to count.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 use std::time::Duration;
 
 use floodweir::Limit;
 
 use super::{Case, Kind, Line, Progress, TierRef};
 use crate::state::RuleSet;
-use crate::verdict::Detail;
-use crate::{Hit, Mode, Quota, Reason, Refusal, Verdict, key_label};
+use crate::verdict::{Detail, Figures};
+use crate::{Hit, Mode, Reason, Refusal, Verdict, key_label};
 
 /// Keeps a request from spinning on a window that is about to open.
 const LEAST_SLEEP: Duration = Duration::from_millis(1);
@@ -19,15 +20,20 @@ impl Line {
         self.mode == Mode::Enforce && self.answer.refuses()
     }
 
-    #[inline]
-    fn limit(&self, set: &RuleSet) -> Option<Limit> {
-        self.answer.limit.map(|limit| self.tier(set).limits[usize::from(limit)])
+    /// The wait to tell a refused client, or 0 if waiting cannot help.
+    fn retry_ns(&self, set: &RuleSet) -> u64 {
+        let jitter = set.config.retry_jitter.as_nanos() as u64;
+        match self.answer.reason {
+            Reason::TooCostly | Reason::Malformed => 0,
+            _ if jitter == 0 => self.answer.retry_ns.max(1),
+            _ => self.answer.retry_ns.saturating_add(fastrand::u64(1..=jitter)),
+        }
     }
 }
 
 impl Case {
     /// What follows once every line of the step has answered.
-    #[inline]
+    #[inline(always)]
     pub(super) fn next(&mut self, set: &RuleSet) -> Progress {
         let (mut refused, mut delay) = (false, 0);
         for line in &self.lines[self.first..] {
@@ -41,6 +47,11 @@ impl Case {
             None if delay > 0 => Progress::Turn(Duration::from_nanos(delay)),
             None => Progress::Done,
         }
+    }
+
+    #[inline]
+    fn limit(&self, set: &RuleSet, line: &Line) -> Option<Limit> {
+        line.answer.limit.map(|limit| line.tier(set, &self.own).limits[usize::from(limit)])
     }
 
     fn could_wait(&self, set: &RuleSet, line: &Line) -> bool {
@@ -80,55 +91,51 @@ impl Case {
     /// The line that the client hears about: ties go to the first in the file.
     #[inline]
     fn decisive(&self) -> Option<&Line> {
+        let rank = |line: &Line| (line.blocks(), line.answer.weight(), Reverse(line.policy));
         let visible = self.lines.iter().filter(|line| line.mode != Mode::Shadow);
-        visible.min_by_key(|line| (!line.blocks(), Reverse(line.answer.weight()), line.policy))
+        visible.reduce(|best, line| if rank(line) > rank(best) { line } else { best })
     }
 
     /// Gives the verdict of a finished step, and counts the request unless a second step is to come.
-    #[inline]
+    #[inline(always)]
     pub fn conclude(&self, set: &RuleSet) -> Verdict {
         let decisive = self.decisive();
+        let blocker = decisive.filter(|line| line.blocks());
         if !self.needs_identity {
-            self.count(set, decisive.filter(|line| line.blocks()));
+            self.count(set, blocker);
         }
-        let mut verdict = Verdict::default();
-        let Some(line) = decisive else { return verdict };
-        let (answer, limit) = (&line.answer, line.limit(set));
-        verdict.legacy_headers = set.config.legacy_headers;
-        verdict.degraded = self.degraded;
-        verdict.waited = self.waited;
-        verdict.quota = limit.map(|limit| Quota {
-            limit: limit.capacity(),
-            remaining: answer.remaining,
-            reset: self.now.saturating_add(answer.reset_ns).div_ceil(1_000_000_000),
-            reset_after: Duration::from_nanos(answer.reset_ns),
-        });
-        if answer.refuses() || set.config.ietf_headers {
-            self.add_detail(set, line, &mut verdict);
+        let Some(line) = decisive else { return Verdict::default() };
+        let answer = &line.answer;
+        Verdict {
+            reason: blocker.map_or(Reason::Allowed, |_| answer.reason),
+            legacy_headers: set.config.legacy_headers,
+            degraded: self.degraded,
+            retry_ns: blocker.map_or(0, |line| line.retry_ns(set)),
+            waited_ns: self.waited_ns,
+            figures: Figures {
+                capacity: self.limit(set, line).map_or(0, |limit| limit.capacity()),
+                remaining: answer.remaining,
+                reset_ns: answer.reset_ns,
+                now: self.now,
+            },
+            detail: (answer.refuses() || set.config.ietf_headers).then(|| self.detail(set, line)),
         }
-        verdict
     }
 
-    fn add_detail(&self, set: &RuleSet, line: &Line, verdict: &mut Verdict) {
-        let mut detail = Detail {
-            rule: line.policy(set).name.clone(),
-            ietf: line.limit(set).filter(|_| set.config.ietf_headers),
-            warning: None,
-        };
-        if line.blocks() {
-            verdict.reason = line.answer.reason;
-            if !matches!(verdict.reason, Reason::TooCostly | Reason::Malformed) {
-                let jitter = set.config.retry_jitter.as_nanos() as u64;
-                let jitter = if jitter > 0 { fastrand::u64(..=jitter) } else { 0 };
-                verdict.retry_ns = line.answer.retry_ns.saturating_add(jitter).max(1);
-            }
-        } else {
-            let warned =
-                self.once_a_rule().filter(|line| line.mode == Mode::Soft && line.answer.refuses());
-            let names: Vec<_> = warned.map(|line| &*line.policy(set).name).collect();
-            detail.warning = (!names.is_empty()).then(|| names.join(", ").into());
+    fn detail(&self, set: &RuleSet, line: &Line) -> Arc<Detail> {
+        let plain = &line.policy(set).detail;
+        if line.blocks() && !set.config.ietf_headers {
+            return plain.clone();
         }
-        verdict.detail = Some(detail);
+        let warned = self
+            .once_a_rule()
+            .filter(|soft| soft.mode == Mode::Soft && soft.answer.refuses() && !line.blocks());
+        let names: Vec<_> = warned.map(|line| &*line.policy(set).spec.name).collect();
+        Arc::new(Detail {
+            rule: plain.rule.clone(),
+            ietf: self.limit(set, line).filter(|_| set.config.ietf_headers),
+            warning: (!names.is_empty()).then(|| names.join(", ").into()),
+        })
     }
 
     /// Each rule's weightiest line.
@@ -151,7 +158,7 @@ impl Case {
             .map(|(_, line)| line)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn count(&self, set: &RuleSet, blocker: Option<&Line>) {
         if !self.is_call {
             set.ledger.count_request(blocker.is_none());
@@ -178,14 +185,14 @@ impl Case {
         if line.blocks() && answer.reason != Reason::Unavailable {
             set.ledger
                 .offenders
-                .record(|| format!("{} {}", policy.name, key_label(self.key(line))));
+                .record(|| format!("{} {}", policy.spec.name, key_label(self.key(line))));
         }
         let Some(suppressed) = set.admit_record() else { return };
-        let limit = line.limit(set);
+        let limit = self.limit(set, line);
         set.ledger.events.emit(crate::Event::Refusal(Refusal {
             time: Duration::from_nanos(self.now),
             identity: key_label(self.key(line)),
-            rule: policy.name.to_string(),
+            rule: policy.spec.name.to_string(),
             endpoint: endpoint.label.clone(),
             limit,
             window: limit.map_or(Duration::ZERO, |limit| limit.period()),
@@ -202,7 +209,7 @@ impl Case {
     pub fn trace(&self, set: &RuleSet, waiting: bool, visit: &mut dyn FnMut(&Hit)) {
         for line in &self.lines {
             let spec = &line.policy(set).spec;
-            let tier = if let TierRef::Plan(tier) = line.tier { tier.into() } else { usize::MAX };
+            let tier = if let TierRef::Plan(tier) = line.tier { tier as usize } else { usize::MAX };
             visit(&Hit {
                 rule: line.policy as usize,
                 name: &spec.name,
@@ -210,7 +217,7 @@ impl Case {
                 key: self.key(line),
                 tier,
                 plan: spec.plans.get(tier.wrapping_sub(1)).map(|(plan, _)| &**plan),
-                limits: &line.tier(set).limits,
+                limits: &line.tier(set, &self.own).limits,
                 cost: line.cost,
                 reason: if waiting && line.blocks() { Reason::Allowed } else { line.answer.reason },
             });

@@ -17,8 +17,8 @@ use floodweir::{Decision, Outcome};
 use smallvec::SmallVec;
 
 pub(crate) use self::select::{MAX_TARGET, Skip, Stage};
-use crate::key::Bytes;
-use crate::state::{Flight, Meter, Policy, Receipt, RuleSet, Tier};
+use crate::buffer::Bytes;
+use crate::state::{Flight, Policy, Receipt, RuleSet, Tier};
 use crate::{Mode, Reason};
 
 /// What a case waits for.
@@ -38,6 +38,8 @@ pub(crate) struct Case {
     /// The first line of the step in hand. Those before it have passed.
     first: usize,
     holds: Vec<Hold>,
+    /// The tiers of customers' own limits.
+    own: Vec<Arc<Tier>>,
     /// Whether receipts are kept, because the charges may have to be undone.
     keep: bool,
     /// Whether some line of this step is advisory, shared, or has a ban.
@@ -50,7 +52,7 @@ pub(crate) struct Case {
     /// A named limiter's call, not a request.
     is_call: bool,
     max_wait: Option<Duration>,
-    pub waited: Duration,
+    pub waited_ns: u64,
     pub degraded: bool,
     /// If set, collects the lines that `on-missing` skips.
     pub skipped: Option<Vec<Line>>,
@@ -59,6 +61,7 @@ pub(crate) struct Case {
 }
 
 /// One rule applied to one key.
+#[derive(Clone)]
 pub(crate) struct Line {
     pub policy: u32,
     pub pattern: u32,
@@ -81,11 +84,12 @@ enum Kind {
     Dormant,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(crate) enum TierRef {
     /// 0 is the rule's `limit`, and its plans follow.
-    Plan(u16),
-    Own(Arc<Tier>),
+    Plan(u32),
+    /// One of the case's own tiers.
+    Own(u32),
 }
 
 /// The answer of a line's tightest limit.
@@ -136,8 +140,12 @@ impl Answer {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn merge(&mut self, other: Self) {
+        if self.limit.is_none() && !self.refuses() {
+            *self = other;
+            return;
+        }
         let delay_ns = self.delay_ns.max(other.delay_ns);
         let banned = self.reason == Reason::Banned || other.reason == Reason::Banned;
         if other.weight() > self.weight() {
@@ -169,12 +177,11 @@ impl Line {
     }
 
     #[inline]
-    pub fn tier<'s>(&'s self, set: &'s RuleSet) -> &'s Tier {
-        self.policy(set).tier(&self.tier)
-    }
-
-    fn meter<'s>(&'s self, set: &'s RuleSet, limit: usize) -> &'s Meter {
-        &self.tier(set).meters[limit]
+    fn tier<'s>(&self, set: &'s RuleSet, own: &'s [Arc<Tier>]) -> &'s Tier {
+        match self.tier {
+            TierRef::Plan(index) => &self.policy(set).tiers[index as usize],
+            TierRef::Own(index) => &own[index as usize],
+        }
     }
 }
 

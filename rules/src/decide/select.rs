@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
+use floodweir::Algorithm;
+
 use super::source::{Keys, Oversized, Source};
 use super::{Answer, Case, Kind, Line, TierRef};
 use crate::config::Cost;
 use crate::key::{ATTEMPTS, RAW};
-use crate::routing::{Matched, Method, Reading, Target};
+use crate::routing::{Matched, Method, Reading};
 use crate::state::{Policy, RuleSet};
 use crate::{Call, Identity, Reason, Request};
 
@@ -52,27 +54,16 @@ impl Case {
         if request.target.len() > MAX_TARGET {
             return Some(Skip::TooLong);
         }
-        let (method, target) = (Method::new(request.method), Target::new(request.target));
-        let source = Source {
-            request,
-            identity,
-            method,
-            query: target.query,
-            client,
-            ipv6_prefix: config.proxies.ipv6_prefix,
-        };
+        let method = Method::new(request.method);
+        let source =
+            Source { request, identity, method, client, ipv6_prefix: config.proxies.ipv6_prefix };
         let has = |header| !request.headers.first(header).is_empty();
         let preflight =
             method == Method::OPTIONS && has("origin") && has("access-control-request-method");
-        let mut excluded = true;
-        let mut again = false;
-        target.readings(set.router.is_cased(), &mut |reading| {
-            excluded &= set.router.route(method, reading, |matched| {
-                if !preflight {
-                    self.apply(set, &source, reading, matched, stage, again);
-                }
-            });
-            again = true;
+        let excluded = set.router.route(method, request.target, |reading, matched, again| {
+            if !preflight {
+                self.apply(set, &source, reading, matched, stage, again);
+            }
         });
         if excluded {
             self.lines.truncate(self.first);
@@ -81,7 +72,7 @@ impl Case {
         }
         if preflight {
             let matched = Matched { rule: config.rules.len() as u32, pattern: 0, cost: 0 };
-            self.apply(set, &source, Reading { text: b"", folded: false }, matched, stage, false);
+            self.apply(set, &source, Reading::ROOT, matched, stage, false);
         }
         preflight.then_some(Skip::Preflight)
     }
@@ -119,17 +110,17 @@ impl Case {
             answer: Answer::default(),
         };
         if stage == Stage::Begin && policy.needs_identity {
-            self.keys.push(ATTEMPTS);
+            self.keys.append(&[ATTEMPTS]);
             source.address(&mut self.keys);
             (self.needs_identity, self.keep, self.mixed) = (true, true, true);
             line.kind = if source.request.has_password { Kind::Attempt } else { Kind::Dormant };
             line.cost = line.cost.min(1);
-            line.tier = policy.attempts_tier();
+            line.tier = TierRef::Plan(policy.attempts_tier());
             return self.add(policy, line, start..self.keys.len(), again);
         }
         let anonymous = identity.user.is_empty() && identity.api_key.is_empty();
         let plan = if anonymous { b"anonymous" } else { identity.plan };
-        line.tier = policy.choose_tier(set, plan, identity.limits.first(&spec.name));
+        line.tier = self.choose_tier(set, policy, plan, identity.limits.first(&spec.name));
         match source.keys(spec, &spec.matches[matched.pattern as usize], reading, &mut self.keys) {
             Ok(Keys::None) => {
                 if let Some(skipped) = &mut self.skipped {
@@ -140,12 +131,7 @@ impl Case {
             Ok(Keys::Many(keys)) => {
                 self.repeats = true;
                 for key in keys {
-                    self.add(
-                        policy,
-                        Line { tier: line.tier.clone(), key: 0..0, ..line },
-                        key,
-                        again,
-                    );
+                    self.add(policy, line.clone(), key, again);
                 }
             }
             Err(Oversized) => {
@@ -158,13 +144,34 @@ impl Case {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, policy: &Policy, mut line: Line, key: Range<usize>, again: bool) {
         self.needs_end |= policy.needs_end;
         self.keep |= policy.keeps_receipts;
         self.mixed |= policy.is_mixed;
         line.key = key;
         if again { self.add_again(line) } else { self.lines.push(line) }
+    }
+
+    #[inline(always)]
+    fn choose_tier(&mut self, set: &RuleSet, policy: &Policy, plan: &[u8], own: &[u8]) -> TierRef {
+        if !own.is_empty()
+            && let Some(tier) = self.own_tier(set, policy, own)
+        {
+            return tier;
+        }
+        TierRef::Plan(policy.plan(plan).unwrap_or(0) as u32)
+    }
+
+    fn own_tier(&mut self, set: &RuleSet, policy: &Policy, text: &[u8]) -> Option<TierRef> {
+        let warn = |error: &String| {
+            set.ledger
+                .warn(|| format!("a customer's own limits for {} are ignored: {error}", policy.id))
+        };
+        let tier = policy.own_tier(set, text).inspect_err(warn).ok()?;
+        self.keep |= tier.limits.iter().any(|limit| limit.algorithm() == Algorithm::LeakyBucket);
+        self.own.push(tier);
+        Some(TierRef::Own(self.own.len() as u32 - 1))
     }
 
     /// Charges a rule once for each distinct key, at the highest cost of any reading.
@@ -192,8 +199,8 @@ impl Case {
         if !set.config.enabled {
             return;
         }
-        self.keys.push(RAW);
-        self.keys.extend_from_slice(call.key);
+        self.keys.append(&[RAW]);
+        self.keys.append(call.key);
         let line = Line {
             policy: index,
             pattern: 0,
@@ -204,7 +211,7 @@ impl Case {
                 1
             }),
             key: 0..0,
-            tier: policy.choose_tier(set, call.plan, call.limit),
+            tier: self.choose_tier(set, policy, call.plan, call.limit),
             mode: policy.spec.mode,
             kind: Kind::Plain,
             answer: Answer::default(),

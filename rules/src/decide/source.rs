@@ -6,8 +6,9 @@ use std::ops::Range;
 use percent_encoding::percent_decode;
 use smallvec::SmallVec;
 
+use crate::buffer::Bytes;
 use crate::config::RuleSpec;
-use crate::key::{Bytes, MAX_VALUE, Part, write_address};
+use crate::key::{MAX_VALUE, Part, write_address};
 use crate::routing::{Method, Pattern, Reading, fold};
 use crate::{Identity, Peer, Request};
 
@@ -18,7 +19,7 @@ pub(super) struct Source<'a> {
     pub request: &'a Request<'a>,
     pub identity: &'a Identity<'a>,
     pub method: Method,
-    pub query: &'a [u8],
+
     pub client: Peer,
     pub ipv6_prefix: u8,
 }
@@ -34,13 +35,13 @@ pub(super) enum Keys {
 }
 
 impl Source<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn address(&self, out: &mut Bytes) {
         write_address(self.client, self.request.peer_name, self.ipv6_prefix, out);
     }
 
     /// Appends the keys of the first alternative that the request has.
-    #[inline]
+    #[inline(always)]
     pub fn keys(
         &self,
         rule: &RuleSpec,
@@ -108,14 +109,14 @@ impl Source<'_> {
         }
         out.truncate(start);
         let place = |key: &Vec<u8>| {
-            out.extend_from_slice(key);
+            out.append(key);
             out.len() - key.len()..out.len()
         };
         Ok(Keys::Many(keys.iter().map(place).collect()))
     }
 
     /// Appends each distinct value of one part.
-    #[inline]
+    #[inline(always)]
     fn part(
         &self,
         part: &Part,
@@ -163,7 +164,9 @@ impl Source<'_> {
                 &pattern.position(name).map(|i| reading.segment(i)).unwrap_or_default(),
             ),
             Part::Param(name) => {
-                for pair in self.query.split(|&b| b == b'&') {
+                let query =
+                    self.request.target.splitn(2, |&b| b == b'?').nth(1).unwrap_or_default();
+                for pair in query.split(|&b| b == b'&') {
                     let (own, value) =
                         pair.split_at(pair.iter().position(|&b| b == b'=').unwrap_or(pair.len()));
                     if form_decode(own).eq_ignore_ascii_case(name.as_bytes()) {
@@ -173,9 +176,10 @@ impl Source<'_> {
                 self.request.form.each(name, &mut |value| values.add_folded(trim(value)));
             }
             _ => {
-                let mut endpoint = Bytes::from_slice(self.method.name().as_bytes());
-                endpoint.push(b' ');
-                endpoint.extend_from_slice(pattern.path.as_bytes());
+                let mut endpoint = Bytes::default();
+                endpoint.append(self.method.name().as_bytes());
+                endpoint.append(b" ");
+                endpoint.append(pattern.path.as_bytes());
                 values.add(&endpoint);
             }
         }
@@ -214,7 +218,7 @@ impl Values<'_> {
     fn add_folded(&mut self, value: &[u8]) {
         self.oversized |= value.len() > MAX_VALUE;
         if !self.oversized {
-            let mut folded = Bytes::new();
+            let mut folded = Bytes::default();
             fold(value, &mut folded);
             self.add(&folded);
         }

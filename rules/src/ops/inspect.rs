@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use floodweir::{Decision, Limit};
 
-use crate::decide::TierRef;
-use crate::key::{ATTEMPTS, Bytes, RAW, from_label};
+use crate::key::{ATTEMPTS, RAW, from_label};
 use crate::state::{Meter, Policy, RuleSet};
 use crate::{Reply, Rules, UnknownName, key_label};
 
@@ -47,18 +46,18 @@ impl LimitState {
     }
 }
 
-fn find<'s>(set: &'s RuleSet, name: &str, key: &str) -> Result<(&'s Policy, Bytes), UnknownName> {
+fn find<'s>(set: &'s RuleSet, name: &str, key: &str) -> Result<(&'s Policy, Vec<u8>), UnknownName> {
     let (wanted, only_limiters) =
         name.strip_prefix("limiters.").map_or((name, false), |name| (name, true));
     let mut policies =
         set.policies.iter().filter(|policy| policy.spec.is_limiter || !only_limiters);
-    let known = set.policies.iter().map(|policy| &*policy.name);
+    let known = set.policies.iter().map(|policy| &*policy.spec.name);
     let policy = policies
-        .find(|policy| *policy.name == *wanted)
+        .find(|policy| *policy.spec.name == *wanted)
         .ok_or_else(|| UnknownName::new("rule or limiter", name, known))?;
     let key = match policy.spec.is_limiter {
         true => [RAW].into_iter().chain(key.bytes()).collect(),
-        false => from_label(key, &policy.spec.key, set.config.proxies.ipv6_prefix),
+        false => from_label(key, &policy.spec.key, set.config.proxies.ipv6_prefix).to_vec(),
     };
     Ok((policy, key))
 }
@@ -72,21 +71,16 @@ impl Rules {
     pub fn peek(&self, name: &str, key: &str, plan: &str) -> Result<Reply<KeyState>, UnknownName> {
         let set = self.current();
         let (policy, key) = find(&set, name, key)?;
-        let tier = match policy.plan(plan.as_bytes()) {
-            None if plan.contains('/') => {
-                policy.own_tier(&set, plan.as_bytes()).ok().map(TierRef::Own)
-            }
-            index => Some(TierRef::Plan(index.unwrap_or(0) as u16)),
-        };
-        let tier = tier.ok_or_else(|| {
-            UnknownName::new("plan", plan, policy.spec.plans.iter().map(|(plan, _)| &**plan))
-        })?;
-        let tier = policy.tier(&tier);
+        let plans = || policy.spec.plans.iter().map(|(plan, _)| &**plan);
+        let own = plan.contains('/').then(|| policy.own_tier(&set, plan.as_bytes()));
+        let own = own.transpose().map_err(|_| UnknownName::new("plan", plan, plans()))?;
+        let tier =
+            own.as_deref().unwrap_or(&policy.tiers[policy.plan(plan.as_bytes()).unwrap_or(0)]);
         let decisions =
             tier.meters.iter().filter_map(Meter::local).map(|limiter| limiter.peek(&key, 0));
         let now = set.ledger.clock.now_ns();
         let mut state = KeyState {
-            rule: policy.name.to_string(),
+            rule: policy.spec.name.clone(),
             identity: key_label(&key),
             limits: tier.limits.iter().zip(decisions).map(LimitState::new).collect(),
             banned_for: policy
@@ -122,7 +116,7 @@ impl Rules {
     pub fn reset(&self, name: &str, key: &str) -> Result<Reply<bool>, UnknownName> {
         let set = self.current();
         let (policy, key) = find(&set, name, key)?;
-        let attempts: Bytes = [ATTEMPTS].iter().chain(&key).copied().collect();
+        let attempts = [&[ATTEMPTS], &*key].concat();
         let mut replies = Vec::new();
         policy.each_tier(|tier| {
             for (meter, key) in

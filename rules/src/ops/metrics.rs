@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use crate::Rules;
-use crate::key::{Bytes, Part};
+use crate::buffer::Bytes;
+use crate::key::Part;
 use crate::state::{Meter, Policy};
 
 /// This node's figures. Counts survive a reload.
@@ -170,7 +171,7 @@ fn policy_metrics(name: &str, policy: &Policy) -> PolicyMetrics {
             metrics.evicted += stats.evicted;
         }
     });
-    let mut key = Bytes::new();
+    let mut key = Bytes::default();
     Part::Global.write(&[], &mut key);
     let meters = policy.tiers[0].meters.iter().filter(|_| policy.spec.is_global());
     let available = meters.map(|meter| meter.available(&key)).min();
@@ -188,9 +189,9 @@ impl Rules {
         let set = self.current();
         let (mut endpoints, mut policies, mut names) = (Vec::new(), Vec::new(), BTreeMap::new());
         for policy in &set.policies {
-            let name = match (names.insert(&policy.name, ()), policy.spec.is_limiter) {
-                (None, _) => policy.name.to_string(),
-                (_, true) => format!("limiters.{}", policy.name),
+            let name = match (names.insert(&policy.spec.name, ()), policy.spec.is_limiter) {
+                (None, _) => policy.spec.name.clone(),
+                (_, true) => format!("limiters.{}", policy.spec.name),
                 (_, false) => "preflight.limit".into(),
             };
             let distinct: BTreeMap<_, _> =

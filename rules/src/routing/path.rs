@@ -6,39 +6,39 @@
 use percent_encoding::percent_decode;
 use smallvec::SmallVec;
 
+use crate::buffer::Bytes;
+
 type Text = SmallVec<[u8; 128]>;
 
 /// Stands for an escaped slash that stays inside its segment. UTF-8 has no such byte.
 pub(super) const INNER_SLASH: u8 = 0xff;
 
-const UPPER: u8 = 1;
-const WIDE: u8 = 2;
-const ODD: u8 = 4;
-const DOT: u8 = 8;
-const QUERY: u8 = 16;
+const CASED: u8 = 1;
+const ODD: u8 = 2;
+const DOT: u8 = 4;
 
-static CLASSES: [u8; 256] = {
-    let mut classes = [0; 256];
-    let mut byte = 0;
-    while byte < 256 {
-        classes[byte] = match byte as u8 {
-            b'A'..=b'Z' => UPPER,
-            0x80.. => WIDE,
-            b'%' | b';' | b'\\' | b'#' => ODD,
-            b'.' => DOT,
-            b'?' => QUERY,
-            _ => 0,
-        };
-        byte += 1;
+/// Written without branches, so that it takes many bytes at a time.
+#[inline]
+fn classes(text: &[u8]) -> u8 {
+    let class = |b: u8| {
+        let odd = (b == b'%') | (b == b';') | (b == b'\\') | (b == b'#');
+        (u8::from(b.is_ascii_uppercase() | !b.is_ascii()) * CASED)
+            | (u8::from(odd) * ODD)
+            | (u8::from(b == b'.') * DOT)
+    };
+    // A last block that overlaps the others saves a tail of single bytes.
+    let block = |block: &[u8]| block.iter().fold(0, |all, &b| all | class(b));
+    match text.last_chunk::<16>() {
+        Some(last) => text.chunks_exact(16).fold(block(last), |all, chunk| all | block(chunk)),
+        None => block(text),
     }
-    classes
-};
+}
 
-/// A request's target, split.
+/// The path of a request's target.
 #[derive(Clone, Copy)]
 pub(crate) struct Target<'a> {
     path: &'a [u8],
-    pub query: &'a [u8],
+
     classes: u8,
 }
 
@@ -51,6 +51,8 @@ pub(crate) struct Reading<'a> {
 }
 
 impl<'a> Reading<'a> {
+    pub const ROOT: Self = Self { text: &[], folded: false };
+
     pub fn segments(self) -> impl Iterator<Item = &'a [u8]> {
         self.text.split(|&b| b == b'/').filter(|segment| !segment.is_empty())
     }
@@ -74,14 +76,8 @@ impl<'a> Target<'a> {
     #[inline]
     pub fn new(target: &'a [u8]) -> Self {
         let target = if target.starts_with(b"/") { target } else { without_authority(target) };
-        let mut classes = 0;
-        for (i, &byte) in target.iter().enumerate() {
-            if byte == b'?' {
-                return Self { path: &target[..i], query: &target[i + 1..], classes };
-            }
-            classes |= CLASSES[usize::from(byte)];
-        }
-        Self { path: target, query: &[], classes }
+        let path = &target[..memchr::memchr(b'?', target).unwrap_or(target.len())];
+        Self { path, classes: classes(path) }
     }
 
     /// Visits each distinct reading. `cased` says that some pattern has a capital in it.
@@ -109,8 +105,7 @@ impl<'a> Target<'a> {
                 for dots in std::iter::once(None).chain(resolving.into_iter().filter(|_| dots)) {
                     let text = read(path, splits, dots);
                     if !seen.contains(&text) {
-                        let classes = text.iter().fold(0, |all, &b| all | CLASSES[usize::from(b)]);
-                        cases(&text, classes, cased, visit);
+                        cases(&text, classes(&text), cased, visit);
                         seen.push(text);
                     }
                 }
@@ -122,8 +117,8 @@ impl<'a> Target<'a> {
 #[inline]
 fn cases(text: &[u8], classes: u8, cased: bool, visit: &mut impl FnMut(Reading)) {
     visit(Reading { text, folded: false });
-    if cased || classes & (UPPER | WIDE) != 0 {
-        let mut folded = Text::new();
+    if cased || classes & CASED != 0 {
+        let mut folded = Bytes::default();
         fold(text, &mut folded);
         visit(Reading { text: &folded, folded: true });
     }
@@ -171,10 +166,10 @@ fn read(path: &[u8], splits: bool, dots: Option<Dots>) -> Text {
 }
 
 /// Appends `text` without letter case. Going through capitals joins all that Java's `equalsIgnoreCase` does.
-pub(crate) fn fold<const N: usize>(text: &[u8], out: &mut SmallVec<[u8; N]>) {
+pub(crate) fn fold(text: &[u8], out: &mut Bytes) {
     if text.is_ascii() {
         let start = out.len();
-        out.extend_from_slice(text);
+        out.append(text);
         return out[start..].make_ascii_lowercase();
     }
     for chunk in text.utf8_chunks() {
@@ -182,9 +177,9 @@ pub(crate) fn fold<const N: usize>(text: &[u8], out: &mut SmallVec<[u8; N]>) {
             chunk.valid().chars().flat_map(char::to_lowercase).flat_map(char::to_uppercase);
         // The dotted capital I lowers to `i` and a combining dot.
         for letter in letters.flat_map(char::to_lowercase).filter(|&letter| letter != '\u{307}') {
-            out.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes());
+            out.append(letter.encode_utf8(&mut [0; 4]).as_bytes());
         }
-        out.extend_from_slice(chunk.invalid());
+        out.append(chunk.invalid());
     }
 }
 

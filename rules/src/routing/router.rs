@@ -3,8 +3,9 @@
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::path::{Reading, fold};
+use super::path::{Reading, Target, fold};
 use super::pattern::{Method, Pattern, Segment};
+use crate::buffer::Bytes;
 use crate::config::RuleSpec;
 
 /// What a pattern is for, in the order in which a rule's patterns are weighed.
@@ -53,7 +54,7 @@ impl Node {
         let node = pattern.segments.iter().fold(self, |node, segment| match segment {
             Segment::Any(_) => node.any.get_or_insert_default(),
             Segment::Literal(text) => {
-                let mut plain = SmallVec::<[u8; 32]>::new();
+                let mut plain = Bytes::default();
                 fold(text, &mut plain);
                 changed |= *plain != **text;
                 node.literals.entry(if folded { &*plain } else { text }.into()).or_default()
@@ -63,6 +64,7 @@ impl Node {
         changed
     }
 
+    #[inline]
     fn walk(&self, method: Method, mut rest: &[u8], marks: &mut Marks) {
         let take = |patterns: &[(Option<Method>, Mark)], marks: &mut Marks| {
             for &(wanted, mark) in patterns {
@@ -100,6 +102,8 @@ pub(crate) struct Router {
     exact: Node,
     /// The patterns without letter case, if any has a capital.
     folded: Option<Node>,
+    /// Whether no pattern looks at the path.
+    blind: bool,
 }
 
 impl Router {
@@ -117,16 +121,33 @@ impl Router {
             add(rule, Role::Cost, &mut spec.costs.iter().map(|(pattern, _)| pattern));
         }
         add(NO_RULE, Role::Exclude, &mut exclude.iter());
-        Self { exact, folded: cased.then_some(folded) }
+        let blind = exact.literals.is_empty() && exact.any.is_none() && exact.exact.is_empty();
+        Self { blind, exact, folded: cased.then_some(folded) }
     }
 
-    pub fn is_cased(&self) -> bool {
-        self.folded.is_some()
+    /// Visits the rules that each reading of a target meets, and says whether the reading is a further one.
+    /// Returns whether the top-level `exclude` has them all.
+    #[inline(always)]
+    pub fn route(
+        &self,
+        method: Method,
+        target: &[u8],
+        mut visit: impl FnMut(Reading, Matched, bool),
+    ) -> bool {
+        let (mut excluded, mut again) = (true, false);
+        let mut route = |reading: Reading| {
+            excluded &= self.route_one(method, reading, |matched| visit(reading, matched, again));
+            again = true;
+        };
+        match self.blind {
+            true => route(Reading::ROOT),
+            false => Target::new(target).readings(self.folded.is_some(), &mut route),
+        }
+        excluded
     }
 
-    /// Visits the rules that a reading meets, in the file's order. Returns whether the top-level `exclude` has it.
-    #[inline]
-    pub fn route(&self, method: Method, reading: Reading, mut visit: impl FnMut(Matched)) -> bool {
+    #[inline(always)]
+    fn route_one(&self, method: Method, reading: Reading, mut visit: impl FnMut(Matched)) -> bool {
         let mut marks = Marks::new();
         let root = self.folded.as_ref().filter(|_| reading.folded).unwrap_or(&self.exact);
         root.walk(method, reading.text, &mut marks);

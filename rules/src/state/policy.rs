@@ -13,13 +13,14 @@ use super::ban::Bans;
 use super::tier::OwnTiers;
 use super::{RuleSet, SharedBan, Signals, Site, Tier};
 use crate::config::RuleSpec;
-use crate::decide::TierRef;
+use crate::verdict::Detail;
 use crate::{Event, Mode};
 
 pub(crate) struct Policy {
     /// The name, kept apart from those of other kinds.
     pub id: String,
-    pub name: Arc<str>,
+    /// What a plain refusal by it has to say.
+    pub detail: Arc<Detail>,
     pub spec: RuleSpec,
     /// That of `limit`, then one for each plan.
     pub tiers: Vec<Tier>,
@@ -132,7 +133,7 @@ impl Policy {
         }
         let needs_end = !spec.count_status.is_empty() || spec.cost_attrs().next().is_some();
         Ok(Self {
-            name: spec.name.as_str().into(),
+            detail: Arc::new(Detail { rule: spec.name.as_str().into(), ietf: None, warning: None }),
             tiers: tiers.collect::<Result<_, _>>()?,
             own: kept.map_or_else(
                 || Arc::new(OwnTiers::new(&site.ledger.budget)),
@@ -167,14 +168,6 @@ impl Policy {
         self.tiers.iter().chain(self.own.all().iter().map(|tier| &**tier)).for_each(visit);
     }
 
-    #[inline]
-    pub fn tier<'a>(&'a self, tier: &'a TierRef) -> &'a Tier {
-        match tier {
-            TierRef::Plan(index) => &self.tiers[usize::from(*index)],
-            TierRef::Own(tier) => tier,
-        }
-    }
-
     /// The index of a plan's tier.
     #[inline]
     pub fn plan(&self, name: &[u8]) -> Option<usize> {
@@ -185,28 +178,13 @@ impl Policy {
             .map(|i| i + 1)
     }
 
-    #[inline]
-    pub fn choose_tier(&self, set: &RuleSet, plan: &[u8], own: &[u8]) -> TierRef {
-        if !own.is_empty() {
-            match self.own_tier(set, own) {
-                Ok(tier) => return TierRef::Own(tier),
-                Err(error) => set.ledger.warn(|| {
-                    format!("a customer's own limits for {} are ignored: {error}", self.id)
-                }),
-            }
-        }
-        TierRef::Plan(self.plan(plan).unwrap_or(0) as u16)
-    }
-
     pub fn own_tier(&self, set: &RuleSet, text: &[u8]) -> Result<Arc<Tier>, String> {
         self.own.get(&self.id, text, &self.spec, set.site(self), self.scale())
     }
 
     /// Attempts get `limit`, unless that is unlimited and anonymous callers are not.
-    pub fn attempts_tier(&self) -> TierRef {
-        TierRef::Plan(
-            self.plan(b"anonymous").filter(|_| self.spec.limits.is_empty()).unwrap_or(0) as u16
-        )
+    pub fn attempts_tier(&self) -> u32 {
+        self.plan(b"anonymous").filter(|_| self.spec.limits.is_empty()).unwrap_or(0) as u32
     }
 
     pub fn scale(&self) -> f64 {

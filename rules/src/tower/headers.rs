@@ -18,14 +18,33 @@ static NAMES: LazyLock<[HeaderName; 9]> = LazyLock::new(|| {
     Header::ALL.map(|header| HeaderName::from_static(header.name().to_ascii_lowercase().leak()))
 });
 
-/// A limit and a reset time repeat from one response to the next, and so do small remainders. Sharing a value is much
-/// cheaper than allocating it.
+/// `0000` to `9999` in a row.
+static DIGITS: LazyLock<String> =
+    LazyLock::new(|| (0..10_000).map(|number| format!("{number:04}")).collect());
+
+/// A number as a header's value, mostly with no allocation: small ones are static, and large ones that repeat, such as
+/// a reset time, are shared.
+#[inline]
 fn number(value: u64) -> HeaderValue {
-    const SLOTS: usize = 1021;
-    thread_local!(static KNOWN: RefCell<Vec<Option<(u64, HeaderValue)>>> = RefCell::new(vec![None; SLOTS]));
-    KNOWN.with_borrow_mut(|known| match &mut known[(value % SLOTS as u64) as usize] {
-        Some((own, text)) if *own == value => text.clone(),
-        slot => slot.insert((value, value.into())).1.clone(),
+    const SLOTS: usize = 256;
+    thread_local!(static SEEN: RefCell<Vec<(u64, Option<HeaderValue>)>> = RefCell::new(vec![(0, None); SLOTS]));
+    if value < 10_000 {
+        let end = 4 * value as usize + 4;
+        return HeaderValue::from_static(
+            &DIGITS[end - 1 - value.checked_ilog10().unwrap_or(0) as usize..end],
+        );
+    }
+    let new = || {
+        HeaderValue::from_str(itoa::Buffer::new().format(value)).expect("digits are visible ASCII")
+    };
+    SEEN.with_borrow_mut(|seen| {
+        match &mut seen[(value.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize] {
+            (own, text) if *own == value => text.get_or_insert_with(new).clone(),
+            slot => {
+                *slot = (value, None);
+                new()
+            }
+        }
     })
 }
 

@@ -61,15 +61,17 @@ pub fn run() {
     table("The tower layer, one rule (ns a request)", &columns);
     let handler = service_fn(|_: Request| ready(Ok::<_, Infallible>(Response::new(Body::empty()))));
     for (name, clients, burst, cloned) in [
-        ("10 k clients", 10_000, 100_000_000, false),
-        ("10 k clients, cloned for each request", 10_000, 100_000_000, true),
+        ("10 k clients", 10_000, 5000, false),
+        ("10 k clients, cloned for each request", 10_000, 5000, true),
         ("1 client", 1, 100_000_000, false),
-        ("1 M clients", 1_000_000, 100_000_000, false),
+        ("1 M clients", 1_000_000, 5000, false),
         ("1 client, refused", 1, 1, false),
     ] {
         let mut random = fastrand::Rng::with_seed(5);
+        // tower_governor makes a new clock for each refusal, which can take microseconds.
+        let calls = if burst == 1 { CALLS / 20 } else { CALLS };
         let clients: Vec<_> =
-            (0..CALLS).map(|_| SocketAddr::from((address(random.u32(..clients)), 443))).collect();
+            (0..calls).map(|_| SocketAddr::from((address(random.u32(..clients)), 443))).collect();
         let ours = RateLimitLayer::new(load(&format!(
             "rules: {{all: {{key: ip, limit: 2/m burst {burst}}}}}"
         )));
