@@ -1,0 +1,6 @@
+.PHONY: redis-servers
+
+check-rust: redis-servers
+
+redis-servers:
+	scripts/need redis-server valkey-server openssl

@@ -1,0 +1,137 @@
+//! The I/O thread: starting it, handing it calls, starting it again after a fork, and joining it.
+//!
+//! The `redis` crate carries the commands. Routing and reconnecting are done here, since its own cluster and
+//! reconnecting clients send a command again after a time-out, which could charge twice, and stay on a demoted primary.
+
+mod connector;
+mod discovery;
+mod link;
+mod supervise;
+mod worker;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use floodweir::Error;
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+
+use self::connector::Connector;
+use self::worker::Worker;
+use crate::call::Call;
+use crate::node::{Health, Node};
+use crate::{fork, invalid, lock};
+
+pub(crate) struct Thread {
+    node: Arc<Node>,
+    connector: Arc<Connector>,
+    /// `None` once closed.
+    running: Mutex<Option<Running>>,
+}
+
+struct Running {
+    generation: u64,
+    calls: UnboundedSender<Call>,
+    thread: JoinHandle<()>,
+}
+
+impl Running {
+    fn spawn(node: &Arc<Node>, connector: &Arc<Connector>) -> std::io::Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .thread_name("floodweir-dns")
+            .thread_keep_alive(Duration::from_millis(100))
+            .build()?;
+        let (calls, inbox) = unbounded_channel();
+        let (node, connector) = (node.clone(), connector.clone());
+        let thread = thread::Builder::new().name("floodweir-redis".into()).spawn(move || {
+            fork::block_signals();
+            // As a task, the worker is woken by the connection's task with no system call.
+            let worker = runtime.spawn(Worker::new(node.clone(), connector).run(inbox));
+            let cause =
+                runtime.block_on(worker).map_or("its I/O thread failed", |()| "it was closed");
+            stop_using_redis(&node, cause);
+            // Only a name look-up can still be running.
+            runtime.shutdown_timeout(Duration::from_secs(1));
+        })?;
+        Ok(Self { generation: fork::generation(), calls, thread })
+    }
+}
+
+fn stop_using_redis(node: &Node, cause: &str) {
+    node.set_cut_off(true);
+    node.set_health(Health::Down(format!("the fleet handle does not use Redis, as {cause}")));
+}
+
+impl Thread {
+    pub fn start(node: &Arc<Node>) -> Result<Self, Error> {
+        fork::watch();
+        let connector = Arc::new(Connector::new(&node.options)?);
+        let running = Running::spawn(node, &connector)
+            .map_err(|error| invalid(format!("could not start the Redis I/O thread: {error}")))?;
+        Ok(Self { node: node.clone(), connector, running: Mutex::new(Some(running)) })
+    }
+
+    pub fn submit(&self, call: Call) {
+        let meters = &self.node.meters;
+        let unsent = self.with_inbox(|inbox| {
+            let Some(inbox) = inbox else {
+                return Some(call);
+            };
+            if meters.in_flight.load(Relaxed) >= self.node.options.max_in_flight {
+                meters.shed.fetch_add(1, Relaxed);
+                return Some(call);
+            }
+            meters.in_flight.fetch_add(1, Relaxed);
+            inbox.send(call).err().map(|unsent| unsent.0)
+        });
+        if let Some(call) = unsent {
+            call.give_up();
+        }
+    }
+
+    /// Starts the thread in a forked child.
+    pub fn revive(&self) {
+        self.with_inbox(|_| ());
+    }
+
+    fn with_inbox<T>(&self, action: impl FnOnce(Option<&UnboundedSender<Call>>) -> T) -> T {
+        let mut running = lock(&self.running);
+        if let Some(inherited) = running.take_if(|running| running.generation != fork::generation())
+        {
+            // Its thread is not in this process, and its descriptors are still the parent's too.
+            std::mem::forget(inherited);
+            self.node.meters.in_flight.store(0, Relaxed);
+            self.node.set_health(Health::Starting);
+            match Running::spawn(&self.node, &self.connector) {
+                Ok(own) => *running = Some(own),
+                Err(error) => stop_using_redis(
+                    &self.node,
+                    &format!("its I/O thread could not start: {error}"),
+                ),
+            }
+        }
+        action(running.as_ref().map(|running| &running.calls))
+    }
+
+    pub fn close(&self) {
+        let Some(running) = lock(&self.running).take() else {
+            return;
+        };
+        if running.generation != fork::generation() {
+            return std::mem::forget(running);
+        }
+        drop(running.calls);
+        // A callback may drop the last handle, and a thread cannot join itself.
+        if running.thread.thread().id() != thread::current().id() {
+            let _ = running.thread.join();
+        }
+    }
+}
+
+impl Drop for Thread {
+    fn drop(&mut self) {
+        self.close();
+    }
+}

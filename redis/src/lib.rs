@@ -1,0 +1,63 @@
+//! Rate limits that a fleet shares through Redis, and that keep deciding locally when Redis fails.
+//!
+//! ```no_run
+//! use floodweir_redis::{Fleet, Options};
+//!
+//! let fleet = Fleet::connect(Options::new("redis://localhost:6379")?)?;
+//! let limiter = fleet.limiter("api", "100/s burst 200".parse()?).build()?;
+//! let answer = limiter.check("user:42").wait(); // or .await, on any executor
+//! println!("{}", answer.is_allowed());
+//! # Ok::<(), floodweir::Error>(())
+//! ```
+//!
+//! A call is answered on the caller's thread when Redis has just refused the same key, or is known to be down.
+//! Otherwise it goes to the fleet's I/O thread, which runs the calls that have gathered as one script. Whatever Redis
+//! has not answered by the deadline is decided by the limiter's [`OnFailure`].
+
+mod answer;
+mod ban;
+mod call;
+mod charge;
+mod fallback;
+mod fleet;
+mod fork;
+mod io;
+mod known;
+mod limiter;
+mod node;
+mod options;
+mod pending;
+mod receipt;
+mod snapshot;
+mod stats;
+mod target;
+#[cfg(all(feature = "testing", unix))]
+pub mod testing;
+mod tier;
+mod wire;
+
+pub use answer::{Answer, Source, Verdict};
+pub use ban::{BanBuilder, SharedBan};
+pub use charge::Charge;
+pub use fallback::OnFailure;
+pub use fleet::{Fleet, FleetBuilder};
+pub use limiter::{LimiterBuilder, SharedLimiter};
+pub use options::Options;
+pub use pending::Pending;
+pub use receipt::Receipt;
+pub use stats::{Event, Stats};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+fn invalid(message: impl Into<String>) -> floodweir::Error {
+    floodweir::Error::InvalidSetting(message.into())
+}
+
+/// No lock here guards an invariant that a panic could break.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/redis.md")]
+struct Manual;

@@ -1,0 +1,173 @@
+//! The settings of a connection, with one spelling for every language and file.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use floodweir::{Error, parse_duration};
+
+use crate::invalid;
+use crate::target::{Login, Target};
+
+/// How to reach Redis, and how long to wait for it. Its `Debug` form holds no secret.
+#[derive(Clone, PartialEq)]
+pub struct Options {
+    pub(crate) target: Target,
+    pub(crate) timeout: Duration,
+    pub(crate) startup_wait: Duration,
+    pub(crate) max_in_flight: u64,
+    pub(crate) prefix: String,
+    pub(crate) application: String,
+    pub(crate) local_share: Option<f64>,
+    pub(crate) sentinel_login: Login,
+    pub(crate) key_secret: String,
+    pub(crate) tls_ca_file: Option<PathBuf>,
+    pub(crate) tls_cert_file: Option<PathBuf>,
+    pub(crate) tls_key_file: Option<PathBuf>,
+}
+
+impl Options {
+    /// Every name that [`set`](Self::set) takes.
+    pub const NAMES: &[&str] = &[
+        "timeout",
+        "startup-wait",
+        "max-in-flight",
+        "prefix",
+        "application",
+        "local-share",
+        "username",
+        "password",
+        "sentinel-username",
+        "sentinel-password",
+        "key-secret",
+        "tls-ca-file",
+        "tls-cert-file",
+        "tls-key-file",
+    ];
+
+    /// The defaults, for a URL such as `redis://host:6379/0`, `rediss://user:password@host`, `unix:///path`,
+    /// `redis+cluster://host:port,host:port` or `redis+sentinel://host:port,host:port/master`.
+    pub fn new(url: &str) -> Result<Self, Error> {
+        Ok(Self {
+            target: Target::parse(url)?,
+            timeout: Duration::from_millis(20),
+            startup_wait: Duration::from_secs(1),
+            max_in_flight: 10_000,
+            prefix: "floodweir".into(),
+            application: "default".into(),
+            local_share: None,
+            sentinel_login: Login::default(),
+            key_secret: String::new(),
+            tls_ca_file: None,
+            tls_cert_file: None,
+            tls_key_file: None,
+        })
+    }
+
+    /// Changes one of [`NAMES`](Self::NAMES). An empty credential or file name leaves the setting as it is.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<(), Error> {
+        fn given<T: for<'a> From<&'a str>>(setting: &mut Option<T>, value: &str) {
+            if !value.is_empty() {
+                *setting = Some(value.into());
+            }
+        }
+        match name {
+            "timeout" => self.timeout = duration(name, value, Duration::from_millis(1))?,
+            "startup-wait" => self.startup_wait = duration(name, value, Duration::ZERO)?,
+            "max-in-flight" => {
+                let calls = value.trim().parse().ok().filter(|calls| *calls > 0);
+                self.max_in_flight = calls.ok_or_else(|| {
+                    invalid(format!("max-in-flight must be a whole number above 0, not {value:?}"))
+                })?;
+            }
+            "prefix" => self.prefix = key_part(name, value)?,
+            "application" => self.application = key_part(name, value)?,
+            "local-share" => self.local_share = Some(Self::parse_share(value)?),
+            "username" => given(&mut self.target.login.username, value),
+            "password" => given(&mut self.target.login.password, value),
+            "sentinel-username" => given(&mut self.sentinel_login.username, value),
+            "sentinel-password" => given(&mut self.sentinel_login.password, value),
+            "key-secret" => self.key_secret = value.into(),
+            "tls-ca-file" => given(&mut self.tls_ca_file, value),
+            "tls-cert-file" => given(&mut self.tls_cert_file, value),
+            "tls-key-file" => given(&mut self.tls_key_file, value),
+            _ => {
+                let names = Self::NAMES.join(", ");
+                return Err(invalid(format!(
+                    "{name:?} is not a Redis setting: use one of {names}"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// As [`set`](Self::set), for chaining.
+    pub fn with(mut self, name: &str, value: &str) -> Result<Self, Error> {
+        self.set(name, value)?;
+        Ok(self)
+    }
+
+    /// The URL without credentials, for logs and endpoints.
+    pub fn address(&self) -> String {
+        self.target.to_string()
+    }
+
+    /// Reads a `local-share`: `0.25`, `25%` or `1/4`.
+    pub fn parse_share(text: &str) -> Result<f64, Error> {
+        let number = |text: &str| text.trim().parse::<f64>().unwrap_or(f64::NAN);
+        let share = match (text.trim().strip_suffix('%'), text.split_once('/')) {
+            (Some(percent), _) => number(percent) / 100.0,
+            (_, Some((part, whole))) => number(part) / number(whole),
+            _ => number(text),
+        };
+        check_share(share, text)
+    }
+
+    /// Servers quote commands in their errors, so a password could come back in one.
+    pub(crate) fn without_secrets(&self, text: String) -> String {
+        let passwords = [&self.target.login.password, &self.sentinel_login.password];
+        let passwords = passwords.into_iter().flatten().filter(|password| !password.is_empty());
+        passwords.fold(text, |text, password| text.replace(password, "***"))
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options")
+            .field("address", &self.address())
+            .field("timeout", &self.timeout)
+            .field("max_in_flight", &self.max_in_flight)
+            .field("prefix", &self.prefix)
+            .field("application", &self.application)
+            .field("local_share", &self.local_share)
+            .finish_non_exhaustive()
+    }
+}
+
+pub(crate) fn check_share(share: f64, written: impl fmt::Debug) -> Result<f64, Error> {
+    if share > 0.0 && share <= 1.0 {
+        return Ok(share);
+    }
+    Err(invalid(format!(
+        "local-share must be above 0 and at most 1, such as 0.25, 25% or 1/4, not {written:?}"
+    )))
+}
+
+fn duration(name: &str, value: &str, least: Duration) -> Result<Duration, Error> {
+    match parse_duration(value) {
+        Ok(duration) if (least..=Duration::from_secs(60)).contains(&duration) => Ok(duration),
+        _ => Err(invalid(format!(
+            "{name} must be a duration with a unit, from {}ms to 60s, not {value:?}",
+            least.as_millis()
+        ))),
+    }
+}
+
+/// A brace would become every key's Cluster hash tag.
+fn key_part(name: &str, value: &str) -> Result<String, Error> {
+    let value = value.trim();
+    if (1..=128).contains(&value.len()) && !value.contains(['{', '}']) {
+        return Ok(value.into());
+    }
+    Err(invalid(format!("{name} must be 1 to 128 bytes with no braces, not {value:?}")))
+}

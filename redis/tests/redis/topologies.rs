@@ -1,0 +1,356 @@
+//! Sentinel, Cluster, Unix sockets, passwords, ACLs, TLS and Valkey.
+
+use std::process::Command;
+
+use floodweir_redis::testing::{Server, eventually, free_port, patient};
+use floodweir_redis::{Charge, Fleet, Options, Source};
+
+use crate::common::*;
+
+/// Every algorithm, a refund, a reset and a ban, all decided by Redis.
+fn exercise(options: Options) {
+    let fleet = connect(options);
+    for algorithm in ALGORITHMS {
+        let limiter = limiter(&fleet, algorithm, &spell(algorithm, 3, "366d"));
+        assert!(limiter.refund(limiter.check_cost("k", 2).wait().receipt()).wait());
+        assert_eq!(passes_at_once([&limiter], "k", 5), 3);
+        let ban = fleet
+            .ban(algorithm, "sliding-log 1/h".parse().unwrap(), &[seconds(3600)])
+            .build()
+            .unwrap();
+        let banned = [(); 2].map(|()| {
+            fleet.check_all(&[Charge::new(&limiter, "k", 1).ban(&ban)]).wait().answers()[0]
+                .is_banned()
+        });
+        assert_eq!(banned, [false, true]);
+        assert!(limiter.reset("k").wait() && ban.reset("k").wait());
+        assert_eq!(remaining(&limiter, "k"), 3);
+    }
+    assert_eq!((fleet.stats().degraded, fleet.stats().errors), (0, 0));
+}
+
+#[test]
+fn valkey() {
+    exercise(Server::start_program("valkey-server", "", &[]).options());
+}
+
+#[test]
+fn a_unix_socket_and_a_database() {
+    let server = Server::start_with(&["--unixsocket", "redis.sock"]);
+    let socket = server.folder().join("redis.sock");
+    exercise(patient(&format!("unix://{}?db=3", socket.display())));
+    let keyspace = server.command(&["INFO", "keyspace"]);
+    assert!(keyspace.contains("db3:") && !keyspace.contains("db0:"), "{keyspace}");
+}
+
+#[test]
+fn a_password_works_and_a_wrong_one_is_reported_without_being_shown() {
+    let server = Server::start_with(&["--requirepass", "p@ss/word"]);
+    exercise(patient(&format!("redis://:p%40ss%2Fword@127.0.0.1:{}", server.port())));
+    exercise(server.options().with("password", "p@ss/word").unwrap());
+
+    let without_auth = Server::start_with(&["--rename-command", "AUTH", ""]);
+    for server in [server, without_auth] {
+        let (fleet, events) = watched(server.options().with("password", "hunter2").unwrap());
+        let shown = format!("{fleet:?} {:?} {}", fleet.stats(), events()[0]);
+        assert!(
+            ["WRONGPASS", "AUTH"].iter().any(|cause| shown.contains(cause))
+                && !shown.contains("hunter2"),
+            "{shown}"
+        );
+    }
+}
+
+#[test]
+fn the_acl_of_the_manual_is_enough_and_a_narrower_one_is_reported() {
+    let server = Server::start();
+    let manual = include_str!("../../../docs/redis.md");
+    let acl: Vec<&str> =
+        manual.lines().find(|line| line.starts_with("ACL SETUSER")).unwrap().split(' ').collect();
+    assert_eq!(server.command(&acl), "OK");
+    let options = patient(&format!("redis://floodweir:PASSWORD@127.0.0.1:{}/1", server.port()));
+    exercise(options.clone());
+    assert_eq!(server.command(&["ACL", "LOG"]), "");
+
+    server.command(&["ACL", "SETUSER", "floodweir", "-set"]);
+    let cause = outage(&Fleet::connect(options).unwrap());
+    assert!(cause.contains("can't run this command") || cause.contains("permission"), "{cause}");
+}
+
+#[test]
+fn tls_with_a_private_authority_and_a_client_certificate() {
+    let folder = Server::start();
+    let file = |name: &str| folder.folder().join(name).display().to_string();
+    let certify = |name: &str, more: &str| {
+        let words = format!(
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -keyout {name}.key -out {name}.pem{more}"
+        );
+        let output = Command::new("openssl")
+            .args(words.split(' '))
+            .current_dir(folder.folder())
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{output:?}");
+    };
+    certify("ca", "");
+    certify("stranger", "");
+    certify(
+        "node",
+        " -CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
+    );
+    let (port, ca, cert, key) = (free_port(), file("ca.pem"), file("node.pem"), file("node.key"));
+    let configuration =
+        format!("tls-port {port}\ntls-ca-cert-file {ca}\ntls-cert-file {cert}\ntls-key-file {key}");
+    let _server = Server::start_program("redis-server", &configuration, &[]);
+    let trusting = |ca: &str| {
+        let options =
+            patient(&format!("rediss://127.0.0.1:{port}")).with("tls-ca-file", ca).unwrap();
+        options.with("tls-cert-file", &cert).unwrap().with("tls-key-file", &key).unwrap()
+    };
+    exercise(trusting(&ca));
+
+    let from_notepad =
+        format!("\u{feff}{}", std::fs::read_to_string(&ca).unwrap().replace('\n', "\r\n"));
+    std::fs::write(file("saved.pem"), from_notepad).unwrap();
+    exercise(trusting(&file("saved.pem")));
+
+    let cause = outage(&Fleet::connect(trusting(&file("stranger.pem"))).unwrap());
+    assert!(cause.contains("certificate"), "{cause}");
+    assert!(Fleet::connect(trusting(&key)).unwrap_err().to_string().contains("no PEM certificate"));
+    assert!(
+        Fleet::connect(trusting(&file("absent")))
+            .unwrap_err()
+            .to_string()
+            .contains("cannot read tls-ca-file")
+    );
+}
+
+pub struct Sentinels {
+    pub primary: Server,
+    replica: Server,
+    sentinel: Server,
+}
+
+impl Sentinels {
+    /// The Sentinel's quorum is out of reach, so it fails over only when told to.
+    pub fn start() -> Self {
+        let primary = Server::start_with(&["--repl-diskless-sync-delay", "0"]);
+        let port = primary.port().to_string();
+        let replica = Server::start_with(&["--replicaof", "127.0.0.1", &port]);
+        eventually("the replica follows", || {
+            replica.command(&["INFO"]).contains("master_link_status:up")
+        });
+        let configuration = format!("sentinel monitor limits 127.0.0.1 {port} 2");
+        let sentinel = Server::start_program(
+            "redis-server",
+            &configuration,
+            &["--sentinel", "--requirepass", "watch"],
+        );
+        eventually("Sentinel knows it", || {
+            sentinel.command(&["SENTINEL", "REPLICAS", "limits"]).contains("status\nok")
+        });
+        Self { primary, replica, sentinel }
+    }
+
+    /// The first Sentinel in the URL is down.
+    pub fn options(&self) -> Options {
+        let url = format!(
+            "redis+sentinel://127.0.0.1:{},127.0.0.1:{}/limits",
+            free_port(),
+            self.sentinel.port()
+        );
+        patient(&url).with("sentinel-password", "watch").unwrap()
+    }
+
+    pub fn replicate(&self) {
+        self.primary.command(&["SET", "replicated", "yes"]);
+        eventually("the replica has caught up", || {
+            self.replica.command(&["GET", "replicated"]) == "yes"
+        });
+    }
+
+    pub fn fail_over(&self) {
+        eventually("the failover starts", || {
+            self.sentinel.command(&["SENTINEL", "FAILOVER", "limits"]) == "OK"
+        });
+    }
+}
+
+#[test]
+fn a_failover_with_sockets_open_ends_on_the_new_primary() {
+    let servers = Sentinels::start();
+    exercise(servers.options());
+    let fleet = connect(servers.options());
+    let limiter = limiter(&fleet, "api", "5/d");
+    assert_eq!(passes(&limiter, "k", 2), 2);
+    servers.replicate();
+    servers.fail_over();
+    eventually("the replica decides", || {
+        limiter.peek("k", 0).wait();
+        servers.replica.command(&["INFO", "commandstats"]).contains("cmdstat_evalsha")
+    });
+    until_redis_decides(&limiter);
+    assert_eq!(passes_at_once([&limiter], "k", 9), 3);
+}
+
+#[test]
+fn a_master_that_sentinel_does_not_know_is_reported() {
+    let sentinel = Server::start_with(&["--sentinel"]);
+    let fleet =
+        Fleet::connect(patient(&format!("redis+sentinel://127.0.0.1:{}/typo", sentinel.port())))
+            .unwrap();
+    assert!(outage(&fleet).contains("no master named \"typo\""));
+}
+
+struct Cluster(Vec<Server>);
+
+impl Cluster {
+    /// Three primaries. They never give each other up, so the rest keeps serving when one is down.
+    fn start() -> Self {
+        let mut cluster = Self(Vec::new());
+        for (first, last) in [("0", "5000"), ("5001", "11000"), ("11001", "16383")] {
+            assert_eq!(cluster.add().command(&["CLUSTER", "ADDSLOTSRANGE", first, last]), "OK");
+        }
+        cluster.settle();
+        cluster
+    }
+
+    fn add(&mut self) -> &Server {
+        let bus = free_port().to_string();
+        let configuration = format!(
+            "cluster-enabled yes\ncluster-port {bus}\ncluster-node-timeout 120000\nrepl-diskless-sync-delay 0"
+        );
+        let server = Server::start_program("redis-server", &configuration, &[]);
+        for known in &self.0 {
+            assert_eq!(
+                known.command(&["CLUSTER", "MEET", "127.0.0.1", &server.port().to_string(), &bus]),
+                "OK"
+            );
+        }
+        self.0.push(server);
+        self.0.last().unwrap()
+    }
+
+    fn settle(&self) {
+        eventually("the cluster forms", || {
+            self.0
+                .iter()
+                .all(|node| node.command(&["CLUSTER", "INFO"]).contains("cluster_state:ok"))
+        });
+    }
+
+    fn options(&self) -> Options {
+        patient(&format!(
+            "redis+cluster://127.0.0.1:{},127.0.0.1:{}",
+            free_port(),
+            self.0[0].port()
+        ))
+    }
+
+    fn keys_of(&self, node: usize) -> Vec<String> {
+        self.0[node].command(&["KEYS", "*:l:api"]).lines().map(String::from).collect()
+    }
+
+    fn id(&self, node: usize) -> String {
+        self.0[node].command(&["CLUSTER", "MYID"])
+    }
+}
+
+#[test]
+fn a_cluster_spreads_keys_limits_every_user_and_gives_back_across_slots() {
+    let cluster = Cluster::start();
+    exercise(cluster.options());
+    exercise(cluster.0[1].options());
+
+    let fleet = connect(cluster.options());
+    let other = connect(cluster.0[2].options());
+    eventually("the nodes meet", || [&fleet, &other].iter().all(|node| node.stats().nodes == 2));
+    let (global, each) =
+        (limiter(&fleet, "{global}", "1000/366d"), limiter(&fleet, "api", "2/366d"));
+    let users = ["u", "}u", "{}"]
+        .map(String::from)
+        .into_iter()
+        .chain((0..57).map(|user| format!("{{same}}{user}")));
+    for user in users {
+        let charges = [Charge::new(&global, "", 1), Charge::new(&each, &user, 1)];
+        let verdicts = [(); 4].map(|()| fleet.check_all(&charges).wait());
+        assert_eq!(
+            verdicts.each_ref().map(|verdict| verdict.refused()),
+            [None, None, Some(1), Some(1)],
+            "{user}"
+        );
+        assert_eq!(verdicts[2].answers()[0].receipt().cost(), 0);
+    }
+    assert_eq!((remaining(&global, ""), fleet.stats().degraded), (1000 - 2 * 60, 0));
+    assert!((0..3).all(|node| cluster.keys_of(node).len() > 10));
+}
+
+#[test]
+fn a_cluster_s_slot_moves_with_no_call_lost_or_charged_twice() {
+    let cluster = Cluster::start();
+    let fleet = connect(cluster.options());
+    let limiter = limiter(&fleet, "api", "10/d");
+    assert_eq!(passes_at_once([&limiter], "k", 2), 2);
+    let from = (0..3).find(|node| !cluster.keys_of(*node).is_empty()).unwrap();
+    let (to, key) = ((from + 1) % 3, &cluster.keys_of(from)[0]);
+    let (source, target) = (&cluster.0[from], &cluster.0[to]);
+    let slot = source.command(&["CLUSTER", "KEYSLOT", key]);
+    assert_eq!(
+        target.command(&["CLUSTER", "SETSLOT", &slot, "IMPORTING", &cluster.id(from)]),
+        "OK"
+    );
+    assert_eq!(source.command(&["CLUSTER", "SETSLOT", &slot, "MIGRATING", &cluster.id(to)]), "OK");
+    assert_eq!(
+        source.command(&["MIGRATE", "127.0.0.1", &target.port().to_string(), key, "0", "30000"]),
+        "OK"
+    );
+    assert_eq!(passes_at_once([&limiter], "k", 2), 2);
+    for node in [target, source] {
+        assert_eq!(node.command(&["CLUSTER", "SETSLOT", &slot, "NODE", &cluster.id(to)]), "OK");
+    }
+    assert_eq!(passes_at_once([&limiter], "k", 9), 6);
+}
+
+#[test]
+fn a_cluster_s_dead_primary_degrades_only_its_keys_until_its_replica_takes_over() {
+    let mut cluster = Cluster::start();
+    let primary = cluster.id(0);
+    let replica = cluster.add();
+    eventually("the replica follows", || {
+        replica.command(&["CLUSTER", "REPLICATE", &primary]) == "OK"
+    });
+    cluster.settle();
+    let fleet = connect(cluster.options());
+    let limiter = limiter(&fleet, "api", "3/d");
+    let keys: Vec<String> = (0..30).map(|key| key.to_string()).collect();
+    let charges: Vec<_> = keys.iter().map(|key| Charge::new(&limiter, key, 1)).collect();
+    assert_eq!(fleet.check_all(&charges).wait().refused(), None);
+    let lost = cluster.keys_of(0).len();
+    eventually("the replica has caught up", || cluster.keys_of(3).len() == lost);
+
+    cluster.0[0].kill();
+    let verdict = fleet.check_all(&charges).wait();
+    assert_eq!(
+        verdict.answers().iter().filter(|answer| answer.source() == Source::Local).count(),
+        lost
+    );
+    assert!(
+        verdict
+            .answers()
+            .iter()
+            .all(|answer| answer.is_allowed() && answer.decision().remaining() == 1)
+    );
+    assert!(outage(&fleet).contains(&cluster.0[0].port().to_string()));
+
+    assert_eq!(cluster.0[3].command(&["CLUSTER", "FAILOVER", "TAKEOVER"]), "OK");
+    assert!(fleet.wait_connected(seconds(60)));
+    eventually("Redis decides every key", || {
+        fleet
+            .peek_all(&charges)
+            .wait()
+            .answers()
+            .iter()
+            .all(|answer| answer.source() == Source::Redis)
+    });
+    assert_eq!(keys.iter().filter(|key| remaining(&limiter, key) == 2).count(), lost);
+}
