@@ -11,9 +11,9 @@ use std::borrow::Cow;
 use floodweir_rules::Peer;
 use memchr::{memchr, memchr_iter, memchr2};
 
-use super::Unreadable;
 use super::record::{Draft, Field};
 use super::time::AccessClock;
+use super::{Unreadable, is_method};
 
 /// The headers in the quoted fields that follow the size. The last is in nginx's stock format.
 pub const HEADERS: [&str; 3] = ["referer", "user-agent", "x-forwarded-for"];
@@ -89,11 +89,7 @@ fn read_request(request: &[u8], draft: &mut Draft) -> Result<(), Unreadable> {
         Some(space) if rest[space..].starts_with(b" HTTP/") => rest[..space].trim_ascii_end(),
         _ => rest,
     };
-    let in_method = |byte: &u8| byte.is_ascii_alphabetic() || b"-_".contains(byte);
-    if target.is_empty()
-        || !method.first().is_some_and(u8::is_ascii_alphabetic)
-        || !method.iter().all(in_method)
-    {
+    if target.is_empty() || !is_method(method) {
         return Err(Unreadable::Request);
     }
     draft.add(Field::Method, method);

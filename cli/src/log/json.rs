@@ -8,7 +8,7 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::record::{Draft, Field};
-use super::{Unreadable, time};
+use super::{Unreadable, is_method, time};
 
 /// Values stay raw, so that a number keeps every digit and a string is borrowed.
 #[derive(Deserialize)]
@@ -52,8 +52,14 @@ pub fn parse(line: &[u8], draft: &mut Draft) -> Result<(), Unreadable> {
         (Field::Tenant, line.tenant),
         (Field::Plan, line.plan),
     ] {
-        if let Some(value) = value {
-            draft.add(field, scalar(value)?.as_bytes());
+        let Some(value) = value.map(scalar).transpose()? else { continue };
+        match value.as_bytes().trim_ascii() {
+            // What servers log for nothing.
+            b"" | b"-" => {}
+            method if field == Field::Method && !is_method(method) => {
+                return Err(Unreadable::Request);
+            }
+            text => draft.add(field, text),
         }
     }
     for (kind, object) in [(Field::Header, line.headers), (Field::Attr, line.attrs)] {

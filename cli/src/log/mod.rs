@@ -35,7 +35,7 @@ impl fmt::Display for Unreadable {
         formatter.write_str(match self {
             Self::Format => "neither `PEER - USER [TIME] \"REQUEST\"` nor a JSON object on one line",
             Self::Peer => "the line does not start with one address or host name; cut off any prefix",
-            Self::Request => "no `METHOD PATH` in the request, so it never reached the application",
+            Self::Request => "the request is not a method and a path; a server turns such away before any rule",
             Self::Time => "the time is not like 17/May/2015:10:05:03 +0000, 2015-05-17T10:05:03Z or 1431857103; it needs its zone",
             Self::TimeRange => "the time is outside 1970 to 2199; Unix time must be in seconds, not milliseconds",
             Self::NoTime => "the JSON object has no `time`",
@@ -44,6 +44,11 @@ impl fmt::Display for Unreadable {
             Self::TooLong => "the line is longer than 1 MiB",
         })
     }
+}
+
+fn is_method(text: &[u8]) -> bool {
+    text.first().is_some_and(u8::is_ascii_alphabetic)
+        && text.iter().all(|byte| byte.is_ascii_alphabetic() || b"-_".contains(byte))
 }
 
 /// Reads lines of either format, which may be mixed.

@@ -11,10 +11,13 @@ const END_OF_TIME: u64 = 7_258_118_400 * SECOND;
 
 /// Reads Unix seconds or RFC 3339.
 pub fn parse(text: &str) -> Result<u64, Unreadable> {
-    match DateTime::parse_from_rfc3339(text) {
-        Ok(time) => from_date(time),
-        Err(_) => from_seconds(text),
+    if !text.contains(':') {
+        return from_seconds(text);
     }
+    // The second reading is slower, and also takes a zone without its colon, as `strftime` writes it.
+    from_date(
+        DateTime::parse_from_rfc3339(text).or_else(|_| text.parse()).or(Err(Unreadable::Time))?,
+    )
 }
 
 fn from_date(time: DateTime<chrono::FixedOffset>) -> Result<u64, Unreadable> {

@@ -24,6 +24,7 @@ pub struct Entry {
 pub struct Arrival {
     pub status: Option<u16>,
     pub has_peer: bool,
+    pub has_method_and_path: bool,
 }
 
 #[derive(Clone, Copy)]

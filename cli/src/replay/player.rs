@@ -63,13 +63,7 @@ impl<'a, W: Write> Player<'a, W> {
         self.clock.set(Duration::from_nanos(head.time));
 
         let (headers, attrs) = (Named(Field::Header, record), Named(Field::Attr, record));
-        let mut request = Request {
-            method: b"GET",
-            target: b"/",
-            peer: head.peer,
-            headers: &headers,
-            ..Request::default()
-        };
+        let mut request = Request { peer: head.peer, headers: &headers, ..Request::default() };
         let mut identity = Identity { attrs: &attrs, ..Identity::default() };
         for (field, text) in record.fields() {
             match field {
@@ -83,13 +77,20 @@ impl<'a, W: Write> Player<'a, W> {
                 Field::Header | Field::Attr | Field::Value => break,
             }
         }
+        let has_method_and_path = !request.method.is_empty() && !request.target.is_empty();
+        if request.method.is_empty() {
+            request.method = b"GET";
+        }
+        if request.target.is_empty() {
+            request.target = b"/";
+        }
         let first = self.journal.hits.len();
         let mut ticket = self
             .rules
             .check_traced(&request, &identity, &mut |hit| self.journal.add_hit(first, hit));
         self.played += 1;
         let has_peer = head.peer != Peer::None || !request.peer_name.is_empty();
-        let arrival = Some(Arrival { status: head.status, has_peer });
+        let arrival = Some(Arrival { status: head.status, has_peer, has_method_and_path });
         if let State::Sleep(delay) = ticket.state() {
             let hits = self.journal.hits[first..].to_vec();
             self.note(head.time, first, arrival, None);

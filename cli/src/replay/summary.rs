@@ -162,6 +162,12 @@ fn warnings(rules: &Rules, tally: &Tally, flaws: &Flaws) -> Vec<String> {
          name each log instead of joining them, or raise --disorder",
     );
     warn(tally.without_peer, "had no `peer`; rules keyed by address count all such as one client");
+    let description = rules.describe();
+    let mut routes =
+        description.rules.iter().flat_map(|rule| &rule.matches).chain(&description.exclude);
+    if routes.any(|route| route != "/**") {
+        warn(tally.without_route, "had no `method` or no `path`, which were taken to be GET and /");
+    }
     if tally.rules.iter().any(|rule| rule.matched > 0 && !rule.count_status.is_empty()) {
         warn(tally.without_status, "had no status; `count-status` took it to be 200");
     }

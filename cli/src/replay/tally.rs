@@ -81,6 +81,7 @@ pub struct Tally {
     pub malformed: u64,
     pub delayed: u64,
     pub without_peer: u64,
+    pub without_route: u64,
     pub without_status: u64,
     pub followed: usize,
     hasher: RandomState,
@@ -148,6 +149,7 @@ impl Tally {
     /// Counts what a request asks for. Requests arrive in order of time.
     fn arrive(&mut self, time: u64, arrival: Arrival, hits: &[Met], clients: &[Option<usize>]) {
         self.without_peer += u64::from(!arrival.has_peer);
+        self.without_route += u64::from(!arrival.has_method_and_path);
         self.without_status += u64::from(arrival.status.is_none());
         self.timeline.reach(time);
         let status = arrival.status.unwrap_or(USUAL_STATUS);

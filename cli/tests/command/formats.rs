@@ -75,12 +75,28 @@ fn json_fields_may_be_numbers_lists_or_null() {
 }
 
 #[test]
+fn blanks_and_dashes_in_json_are_not_values() {
+    let line =
+        r#"{"time":1798848000,"method":" POST ","path":"","user":"-","peer":"-","status":"-"}"#;
+    assert_eq!(read(line).unwrap(), "00:00:00Z|POST");
+}
+
+#[test]
+fn a_missing_field_is_reported_where_a_rule_reads_it() {
+    assert_eq!(Folder::with_rule("limit: 1/m").summary(at([0]))["warnings"], serde_json::json!([]));
+    let summary = Folder::with_rule("limit: 1/m, match: GET /, count-status: 401").summary(at([0]));
+    let warnings = summary["warnings"].to_string();
+    assert!(warnings.contains("no `path`") && warnings.contains("no status"), "{warnings}");
+}
+
+#[test]
 fn times_are_exact_to_the_nanosecond() {
     for (time, expected) in [
         ("1798848000.123456789", "00:00:00.123456789Z"),
         ("1798848000.1", "00:00:00.100Z"),
         ("1.7988480015E9", "00:00:01.500Z"),
         (r#""2027-01-01T19:00:00.000000001-05:00""#, "00:00:00.000000001Z"),
+        (r#""2027-01-02T01:00:00+0100""#, "00:00:00Z"),
         (r#""2027-01-02 00:00:00z""#, "00:00:00Z"),
     ] {
         assert_eq!(read(format!("{{\"time\":{time}}}")).unwrap(), expected);
@@ -121,6 +137,7 @@ fn a_doubtful_line_is_skipped_for_its_own_reason() {
         (r#"{"time":"2027-01-02T00:00:00"}"#.into(), Unreadable::Time),
         (r#"{"time":1798848000000}"#.into(), Unreadable::TimeRange),
         (r#"{"timestamp":1798848000}"#.into(), Unreadable::NoTime),
+        (r#"{"time":1,"method":"POST."}"#.into(), Unreadable::Request),
         (r#"{"time":1}{"time":2}"#.into(), Unreadable::Json),
         (r#"{"time":1,"headers":["a"]}"#.into(), Unreadable::JsonField),
         (
