@@ -1,0 +1,72 @@
+//! Sequences of calls through the Rust API.
+#![no_main]
+
+use std::time::Duration;
+
+use floodweir::{Charge, Decision, Limit, Limiter, ManualClock, Receipt, Turn};
+use floodweir_fuzz::calls::{Script, Subject, Words};
+
+struct Engine(Limiter, ManualClock);
+
+impl Subject for Engine {
+    fn new(limit: Limit, now: u64) -> Self {
+        let clock = ManualClock::new(Duration::from_nanos(now));
+        Engine(Limiter::builder(limit).clock(clock.clone()).build().unwrap(), clock)
+    }
+
+    fn set_time(&self, now: u64) {
+        self.1.set(Duration::from_nanos(now));
+    }
+
+    fn check(&self, key: &[u8], cost: u64) -> (Decision, Words) {
+        let decision = self.0.check_cost(key, cost);
+        (decision, decision.receipt().to_words())
+    }
+
+    fn peek(&self, key: &[u8], cost: u64) -> Decision {
+        self.0.peek(key, cost)
+    }
+
+    fn check_all(charges: &[(&Self, &[u8], u64)]) -> (Vec<Decision>, bool) {
+        let mut charges: Vec<_> =
+            charges.iter().map(|&(engine, key, cost)| Charge::new(&engine.0, key, cost)).collect();
+        let passed = floodweir::check_all(&mut charges).is_none();
+        (charges.iter().map(Charge::decision).collect(), passed)
+    }
+
+    fn reset(&self, key: &[u8]) {
+        self.0.reset(key);
+    }
+
+    fn settle(&self, receipt: Words, actual: u64) {
+        match actual {
+            0 => self.0.refund(Receipt::from_words(receipt)),
+            _ => self.0.settle(Receipt::from_words(receipt), actual),
+        }
+    }
+
+    fn set_limit(&self, limit: Limit) {
+        self.0.set_limit(limit);
+    }
+
+    fn set_scale(&self, scale: f64) -> bool {
+        self.0.set_scale(scale).is_ok()
+    }
+
+    fn set_state(&self, key: &[u8], remaining: u64, reset_after: u64) {
+        self.0.set_state(key, remaining, Duration::from_nanos(reset_after));
+    }
+
+    fn reserve(&self, key: &[u8], cost: u64, max_wait: u64) -> Option<(u64, Words)> {
+        let Turn::Granted(turn) = self.0.reserve(key, cost, Duration::from_nanos(max_wait)) else {
+            return None;
+        };
+        Some((turn.delay_ns(), turn.receipt().to_words()))
+    }
+
+    fn cancel(&self, receipt: Words) {
+        self.0.cancel(Receipt::from_words(receipt));
+    }
+}
+
+libfuzzer_sys::fuzz_target!(|script: Script| script.run::<Engine>());
