@@ -12,13 +12,20 @@ use super::time::SECOND;
 pub const MAX_HELD: usize = 256 << 20;
 /// What a second costs beyond its requests.
 const OVERHEAD: usize = 512;
+const RECENT: usize = 512;
+/// Emptied batches keep their room while they are this few and this small.
+const MAX_IDLE: usize = 8;
 const MAX_REUSED: usize = 64 << 10;
 
 /// Hands requests to `out` with times that never go back.
 pub struct Sorter<F> {
     out: F,
-    seconds: BTreeMap<u64, Batch>,
-    spare: Batch,
+    /// Each waiting second's place in `batches`.
+    seconds: BTreeMap<u64, usize>,
+    /// The same for recent seconds, by their remainder, which spares most requests the search.
+    recent: [(u64, usize); RECENT],
+    batches: Vec<Batch>,
+    unused: Vec<usize>,
     room: usize,
     held: usize,
     /// The time of the last request that went out, and the first second that has not begun to.
@@ -33,7 +40,9 @@ impl<F: FnMut(Record)> Sorter<F> {
         Sorter {
             out,
             seconds: BTreeMap::new(),
-            spare: Batch::default(),
+            recent: [(u64::MAX, 0); RECENT],
+            batches: Vec::new(),
+            unused: Vec::new(),
             room,
             held: 0,
             now: 0,
@@ -52,14 +61,18 @@ impl<F: FnMut(Record)> Sorter<F> {
             record.head.time = self.now;
             return (self.out)(record);
         }
-        match self.seconds.last_entry() {
-            Some(last) if *last.key() == second => last.into_mut(),
-            _ => self.seconds.entry(second).or_insert_with(|| {
+        let recent = &mut self.recent[second as usize % RECENT];
+        if recent.0 != second {
+            let place = self.seconds.entry(second).or_insert_with(|| {
                 self.held += OVERHEAD;
-                std::mem::take(&mut self.spare)
-            }),
+                self.unused.pop().unwrap_or_else(|| {
+                    self.batches.push(Batch::default());
+                    self.batches.len() - 1
+                })
+            });
+            *recent = (second, *place);
         }
-        .push(record);
+        self.batches[recent.1].push(record);
         self.held += record.size();
         while self.held > self.room {
             self.release_first();
@@ -81,7 +94,8 @@ impl<F: FnMut(Record)> Sorter<F> {
     }
 
     fn release_first(&mut self) {
-        let Some((second, mut batch)) = self.seconds.pop_first() else { return };
+        let Some((second, place)) = self.seconds.pop_first() else { return };
+        let batch = &mut self.batches[place];
         batch.sort();
         for record in batch.iter() {
             self.now = record.head.time;
@@ -89,9 +103,11 @@ impl<F: FnMut(Record)> Sorter<F> {
         }
         self.open_from = second + 1;
         self.held -= OVERHEAD + batch.size();
-        if batch.size() <= MAX_REUSED {
-            batch.clear();
-            self.spare = batch;
+        if batch.size() <= MAX_REUSED && self.unused.len() < MAX_IDLE {
+            batch.clear()
+        } else {
+            *batch = Batch::default()
         }
+        self.unused.push(place);
     }
 }
