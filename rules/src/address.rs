@@ -1,9 +1,10 @@
 //! The client's address, seen through trusted proxies.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::ops::RangeInclusive;
 
-use ipnet::{IpNet, Ipv4Net};
+use ipnet::IpNet;
 use smallvec::SmallVec;
 
 use crate::Fields;
@@ -22,6 +23,7 @@ pub enum Peer {
 
 impl Peer {
     /// Reads an address, with or without a port, brackets or a zone, or `unix`. Anything else is [`Peer::None`].
+    #[inline]
     pub fn parse(text: impl AsRef<[u8]>) -> Self {
         match text.as_ref().trim_ascii() {
             [b'u', b'n', b'i', b'x'] | [b'u', b'n', b'i', b'x', b':', ..] => Self::Unix,
@@ -42,12 +44,46 @@ impl From<SocketAddr> for Peer {
     }
 }
 
-impl fmt::Display for Peer {
+/// A [`Peer`] in whole words, which copy and compare faster. An IPv4 address is in its mapped form.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Address {
+    None,
+    Unix,
+    Ip(u128),
+}
+
+const MAPPED: u128 = 0xffff << 32;
+
+impl Address {
+    #[inline(always)]
+    pub fn new(peer: &Peer) -> Self {
+        match peer {
+            Peer::None => Self::None,
+            Peer::Unix => Self::Unix,
+            Peer::Ip(ip) => Self::Ip(bits(ip)),
+        }
+    }
+}
+
+#[inline(always)]
+fn bits(ip: &IpAddr) -> u128 {
+    match ip {
+        IpAddr::V4(ip) => MAPPED | u128::from(ip.to_bits()),
+        IpAddr::V6(ip) => ip.to_bits(),
+    }
+}
+
+#[inline(always)]
+pub(crate) fn is_ipv4(bits: u128) -> bool {
+    bits >> 32 == MAPPED >> 32
+}
+
+impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
+        match *self {
             Self::None => f.write_str("none"),
             Self::Unix => f.write_str("unix"),
-            Self::Ip(ip) => ip.fmt(f),
+            Self::Ip(bits) => Ipv6Addr::from_bits(bits).to_canonical().fmt(f),
         }
     }
 }
@@ -91,8 +127,8 @@ fn parse_ip(text: &[u8]) -> Option<IpAddr> {
 /// Address ranges, and perhaps the Unix socket.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Ranges {
-    /// Sorted and disjoint.
-    nets: Vec<IpNet>,
+    /// Sorted and disjoint, each with its first and last address.
+    nets: Vec<(IpNet, RangeInclusive<u128>)>,
     unix: bool,
 }
 
@@ -103,15 +139,9 @@ impl Ranges {
             return Ok(None);
         }
         let net = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
-        let net: IpNet = net.map_err(|_| {
+        net.map(Some).map_err(|_| {
             format!("`{text}` must be an address, a range such as 10.0.0.0/8, or `unix`")
-        })?;
-        Ok(Some(match (net, net.addr().to_canonical()) {
-            (IpNet::V6(_), IpAddr::V4(ip)) if net.prefix_len() >= 96 => {
-                Ipv4Net::new_assert(ip, net.prefix_len() - 96).into()
-            }
-            _ => net,
-        }))
+        })
     }
 
     /// What Tomcat takes for internal proxies.
@@ -125,28 +155,33 @@ impl Ranges {
     }
 
     #[inline]
-    pub fn contains(&self, peer: Peer) -> bool {
-        match peer {
-            Peer::Ip(ip) if !self.nets.is_empty() => {
-                let after = self.nets.partition_point(|net| net.addr() <= ip);
-                self.nets[..after].last().is_some_and(|net| net.contains(&ip))
+    pub fn contains(&self, address: Address) -> bool {
+        match address {
+            Address::Ip(ip) if !self.nets.is_empty() => {
+                let after = self.nets.partition_point(|(_, span)| *span.start() <= ip);
+                self.nets[..after].last().is_some_and(|(_, span)| ip <= *span.end())
             }
-            Peer::Unix => self.unix,
+            Address::Unix => self.unix,
             _ => false,
         }
     }
 
     pub fn list(&self) -> Vec<String> {
-        self.nets.iter().map(IpNet::to_string).chain(self.unix.then(|| "unix".into())).collect()
+        self.nets
+            .iter()
+            .map(|(net, _)| net.to_string())
+            .chain(self.unix.then(|| "unix".into()))
+            .collect()
     }
 }
 
 impl FromIterator<Option<IpNet>> for Ranges {
     fn from_iter<I: IntoIterator<Item = Option<IpNet>>>(ranges: I) -> Self {
         let ranges: Vec<_> = ranges.into_iter().collect();
-        let mut nets: Vec<_> = ranges.iter().flatten().map(IpNet::trunc).collect();
-        nets.sort_by_key(|net| (net.addr(), net.prefix_len()));
-        nets.dedup_by(|inner, outer| outer.contains(&*inner));
+        let span = |net: &IpNet| (net.trunc(), bits(&net.network())..=bits(&net.broadcast()));
+        let mut nets: Vec<_> = ranges.iter().flatten().map(span).collect();
+        nets.sort_by_key(|(_, span)| (*span.start(), !span.end()));
+        nets.dedup_by(|inner, outer| inner.1.end() <= outer.1.end());
         Self { nets, unix: ranges.contains(&None) }
     }
 }
@@ -160,12 +195,9 @@ pub(crate) struct Proxies {
 }
 
 impl Proxies {
-    #[inline]
-    pub fn client(&self, peer: Peer, headers: &dyn Fields) -> Peer {
-        let peer = match peer {
-            Peer::Ip(ip) => Peer::Ip(ip.to_canonical()),
-            other => other,
-        };
+    #[inline(always)]
+    pub fn client(&self, peer: &Peer, headers: &dyn Fields) -> Address {
+        let peer = Address::new(peer);
         match &self.trusted {
             Some(trusted) if trusted.contains(peer) => self.walk(trusted, peer, headers),
             _ => peer,
@@ -173,15 +205,15 @@ impl Proxies {
     }
 
     /// Reads from the right, where the proxies wrote, so that nothing a client puts in front can change the result.
-    fn walk(&self, trusted: &Ranges, mut client: Peer, headers: &dyn Fields) -> Peer {
+    fn walk(&self, trusted: &Ranges, mut client: Address, headers: &dyn Fields) -> Address {
         let mut lines = SmallVec::<[&[u8]; 4]>::new();
         headers.each(&self.header, &mut |line| lines.push(line));
         let hops = lines.iter().rev().flat_map(|line| line.rsplit(|&b| b == b','));
         for hop in hops.map(<[u8]>::trim_ascii).filter(|hop| !hop.is_empty()) {
             let hop = if self.header == "forwarded" { forwarded_for(hop) } else { Some(hop) };
-            match hop.map_or(Peer::None, Peer::parse) {
-                Peer::Unix if trusted.unix => client = Peer::Unix,
-                Peer::None | Peer::Unix => break,
+            match Address::new(&hop.map_or(Peer::None, Peer::parse)) {
+                Address::Unix if trusted.unix => client = Address::Unix,
+                Address::None | Address::Unix => break,
                 hop if trusted.contains(hop) => client = hop,
                 hop => return hop,
             }

@@ -7,9 +7,10 @@
 use std::borrow::Cow;
 use std::fmt::{self, Write};
 use std::hash::BuildHasher;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{Ipv4Addr, Ipv6Addr};
 
 use crate::Peer;
+use crate::address::{Address, is_ipv4};
 use crate::buffer::Bytes;
 use crate::config::{header_name, relaxed, suggest};
 use crate::error::Printable;
@@ -125,19 +126,19 @@ impl Part {
 
 /// Appends the `ip` part. `name` stands in for a missing address.
 #[inline(always)]
-pub(crate) fn write_address(client: Peer, name: &[u8], ipv6_prefix: u8, key: &mut Bytes) {
+pub(crate) fn write_address(client: Address, name: &[u8], ipv6_prefix: u8, key: &mut Bytes) {
     match client {
-        Peer::Ip(IpAddr::V4(ip)) => {
-            let [a, b, c, d] = ip.octets();
+        Address::Ip(ip) if is_ipv4(ip) => {
+            let [a, b, c, d] = (ip as u32).to_be_bytes();
             key.append(&[IPV4, a, b, c, d]);
         }
-        Peer::Ip(IpAddr::V6(ip)) => {
+        Address::Ip(ip) => {
             key.append(&[IPV6, ipv6_prefix]);
-            key.append(&(ip.to_bits() & u128::MAX << (128 - ipv6_prefix)).to_be_bytes());
+            key.append(&(ip & u128::MAX << (128 - ipv6_prefix)).to_be_bytes());
         }
-        Peer::Unix => Part::Ip.write(b"unix", key),
-        Peer::None if name.is_empty() => Part::Ip.write(b"none", key),
-        Peer::None => Part::Ip.write(&name[..name.len().min(MAX_VALUE)], key),
+        Address::Unix => Part::Ip.write(b"unix", key),
+        Address::None if name.is_empty() => Part::Ip.write(b"none", key),
+        Address::None => Part::Ip.write(&name[..name.len().min(MAX_VALUE)], key),
     }
 }
 
@@ -277,7 +278,7 @@ pub(crate) fn from_label(label: &str, alternatives: &[Alternative], ipv6_prefix:
             Part::Global => part.write(&[], &mut key),
             Part::Ip => {
                 let address = value.split(|&b| b == b'/').next().unwrap_or_default();
-                write_address(Peer::parse(address), value, ipv6_prefix, &mut key);
+                write_address(Address::new(&Peer::parse(address)), value, ipv6_prefix, &mut key);
             }
             Part::Param(_) | Part::Path(_) => {
                 let mut folded = Bytes::default();

@@ -57,3 +57,8 @@ pub use rules::{Hit, Options, Rules};
 pub use state::Signals;
 pub use ticket::{State, Ticket};
 pub use verdict::{Header, Mode, Quota, Reason, Verdict};
+
+#[cfg(all(doctest, feature = "axum"))]
+#[doc = include_str!("../../docs/rules.md")]
+#[doc = include_str!("../../docs/tower.md")]
+struct Manual;

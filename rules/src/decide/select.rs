@@ -47,7 +47,7 @@ impl Case {
         if !config.enabled {
             return Some(Skip::Disabled);
         }
-        let client = config.proxies.client(request.peer, request.headers);
+        let client = config.proxies.client(&request.peer, request.headers);
         if config.exempt.contains(client) {
             return Some(Skip::Exempt);
         }

@@ -6,11 +6,12 @@ use std::ops::Range;
 use percent_encoding::percent_decode;
 use smallvec::SmallVec;
 
+use crate::address::Address;
 use crate::buffer::Bytes;
 use crate::config::RuleSpec;
 use crate::key::{MAX_VALUE, Part, write_address};
 use crate::routing::{Method, Pattern, Reading, fold};
-use crate::{Identity, Peer, Request};
+use crate::{Identity, Request};
 
 /// The most keys that repeated headers and parameters may give one rule.
 const MAX_KEYS: usize = 8;
@@ -20,7 +21,7 @@ pub(super) struct Source<'a> {
     pub identity: &'a Identity<'a>,
     pub method: Method,
 
-    pub client: Peer,
+    pub client: Address,
     pub ipv6_prefix: u8,
 }
 

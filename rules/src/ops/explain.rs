@@ -91,7 +91,7 @@ impl Rules {
                 }
             });
         }
-        let client = set.config.proxies.client(request.peer, request.headers).to_string();
+        let client = set.config.proxies.client(&request.peer, request.headers).to_string();
         Explanation { client, readings, skipped: skipped.map(Into::into), rules }
     }
 }

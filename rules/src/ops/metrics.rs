@@ -69,7 +69,7 @@ pub struct PolicyMetrics {
 }
 
 /// The figures of Redis, as this node sees it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct RedisMetrics {
     /// Whether Redis is deciding.

@@ -87,3 +87,13 @@ fn a_name_stands_in_for_a_missing_address() {
         [200, 200, 429, 200, 429]
     );
 }
+
+#[test]
+fn dotted_addresses_read_as_the_standard_library_reads_them() {
+    let octets = ["0", "7", "10", "99", "100", "255", "256", "300", "007", "1000", "", "x", "1.1"];
+    let mut random = fastrand::Rng::with_seed(2);
+    for _ in 0..20_000 {
+        let text = [(); 4].map(|()| octets[random.usize(..octets.len())]).join(".");
+        assert_eq!(Peer::parse(&text), text.parse().map_or(Peer::None, Peer::Ip), "{text}");
+    }
+}

@@ -150,3 +150,17 @@ fn oversized_files_are_refused() {
     assert_has(&chain(&|i| format!("{{<<: [*a{i}, *a{i}, *a{i}]}}"), 30), &["too large"]);
     assert_has(&chain(&|i| format!("[*a{i}]"), 10_000), &["64 deep"]);
 }
+
+#[test]
+fn the_manuals_examples_load_and_it_names_every_setting_and_series() {
+    let manual = include_str!("../../../docs/rules.md");
+    for block in manual.split("```yaml").skip(1) {
+        assert!(!read(block.split("```").next().unwrap()).rules.is_empty());
+    }
+    for field in schema() {
+        assert_has(manual, &[&format!("`{}`", field.name.rsplit('.').next().unwrap())]);
+    }
+    let mut metrics = rule("key: global, limit: 1/s").0.metrics();
+    metrics.redis = Some(RedisMetrics::default());
+    metrics.samples().iter().for_each(|sample| assert_has(manual, &[sample.name]));
+}

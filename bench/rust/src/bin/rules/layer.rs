@@ -1,6 +1,6 @@
 //! The time that a layer adds to a request, with one rule by address and quota headers on.
 //!
-//! tower_governor sends two such headers and a short text on a refusal. Floodweir sends three, and a JSON body.
+//! tower_governor has no `X-RateLimit-Reset`. It runs as it comes, and with that header added, which is the target's case.
 
 use std::convert::Infallible;
 use std::future::ready;
@@ -8,14 +8,16 @@ use std::hint::black_box;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use axum::body::Body;
 use axum::extract::{ConnectInfo, Request};
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderName, HeaderValue};
 use axum::response::Response;
 use floodweir_bench::{Turn, race, table, verdict};
 use floodweir_rules::tower::RateLimitLayer;
-use tower::{Layer, Service, service_fn};
+use tower::{Layer, Service, ServiceExt, service_fn};
 use tower_governor::GovernorLayer;
 use tower_governor::governor::GovernorConfigBuilder;
 
@@ -55,11 +57,30 @@ where
     })
 }
 
+fn add_reset(mut response: Response) -> Response {
+    const RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    response.headers_mut().insert(RESET, (now.as_secs() + 30).into());
+    response
+}
+
 pub fn run() {
-    let columns =
-        ["Case", "No layer", "Floodweir adds", "tower_governor adds", "Ratio", "At least 2x"];
+    let columns = [
+        "Case",
+        "No layer",
+        "Floodweir adds",
+        "tower_governor adds, two headers",
+        "Ratio",
+        "With the same three",
+        "Ratio",
+        "At least 2x",
+    ];
     table("The tower layer, one rule (ns a request)", &columns);
-    let handler = service_fn(|_: Request| ready(Ok::<_, Infallible>(Response::new(Body::empty()))));
+    let handler = service_fn(|_: Request| {
+        let mut response = Response::new(Body::empty());
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
+        ready(Ok::<_, Infallible>(response))
+    });
     for (name, clients, burst, cloned) in [
         ("10 k clients", 10_000, 5000, false),
         ("10 k clients, cloned for each request", 10_000, 5000, true),
@@ -75,23 +96,27 @@ pub fn run() {
         let ours = RateLimitLayer::new(load(&format!(
             "rules: {{all: {{key: ip, limit: 2/m burst {burst}}}}}"
         )));
-        let config = GovernorConfigBuilder::default()
-            .per_second(30)
-            .burst_size(burst)
-            .use_headers()
-            .finish();
-        let theirs = GovernorLayer::new(config.expect("a valid quota"));
+        let theirs = || {
+            let config = GovernorConfigBuilder::default()
+                .per_second(30)
+                .burst_size(burst)
+                .use_headers()
+                .finish();
+            GovernorLayer::new(config.expect("a valid quota")).layer(handler)
+        };
         let status = if burst == 1 { 429 } else { 200 };
-        let [bare, ours, theirs] = race([
+        let [bare, ours, two, three] = race([
             serve(handler, &clients, cloned, 200),
             serve(ours.layer(handler), &clients, cloned, status),
-            serve(theirs.layer(handler), &clients, cloned, status),
+            serve(theirs(), &clients, cloned, status),
+            serve(theirs().map_response(add_reset), &clients, cloned, status),
         ]);
-        let (ours, theirs) = (ours - bare, theirs - bare);
+        let [ours, two, three] = [ours, two, three].map(|time| time - bare);
         println!(
-            "| {name} | {bare:.0} | {ours:.0} | {theirs:.0} | {:.2}x | {} |",
-            theirs / ours,
-            verdict(theirs / ours >= 2.0)
+            "| {name} | {bare:.0} | {ours:.0} | {two:.0} | {:.2}x | {three:.0} | {:.2}x | {} |",
+            two / ours,
+            three / ours,
+            verdict(three / ours >= 2.0)
         );
     }
 }
