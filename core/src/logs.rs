@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use dashmap::DashMap;
 
-use crate::algorithm::{Log, Meter, SlidingLog};
+use crate::algorithm::{Log, SlidingLog};
 use crate::budget::Allowance;
 use crate::operation::{Context, Operation};
 
@@ -59,9 +59,7 @@ impl Logs {
         });
         log.trim(at.rule.period, at.now);
         self.fit(&mut log, at.rule.capacity as usize);
-        let mut meter = SlidingLog::open(at.rule, &mut log, at.now);
-        let (output, changed) = operation.apply(&mut meter, at);
-        (output, changed.then(|| meter.state()))
+        operation.on(SlidingLog::open(at.rule, &mut log, at.now), at)
     }
 
     /// Leaves room for one more entry, and not for very many more.

@@ -17,6 +17,13 @@ pub(crate) trait Operation {
     /// Returns the answer, and whether the meter has changed. It may run more than once.
     fn apply(&self, meter: &mut impl Meter, at: Context<'_>) -> (Self::Output, bool);
 
+    /// Returns the answer, and the state to store if there is a new one.
+    #[inline(always)]
+    fn on(&self, mut meter: impl Meter, at: Context<'_>) -> (Self::Output, Option<u128>) {
+        let (output, changed) = self.apply(&mut meter, at);
+        (output, changed.then(|| meter.state()))
+    }
+
     /// What it does about a key that the table does not hold.
     fn on_new_key(&self, _rule: &Rule) -> NewKey {
         NewKey::Ignores

@@ -25,32 +25,37 @@ pub(crate) struct Published {
 #[derive(Clone, Copy)]
 pub(crate) struct Version(u64);
 
+/// What a version says of its rule. Code that is given a constant shape is compiled for it.
+#[derive(Clone, Copy)]
+pub(crate) struct Shape {
+    pub(crate) algorithm: Algorithm,
+    pub(crate) wide: bool,
+    pub(crate) plain: bool,
+}
+
+impl Shape {
+    /// An unscaled GCRA with narrow state: the case that is worth inlining.
+    pub(crate) const PLAIN: Self = Self { algorithm: Algorithm::Gcra, wide: false, plain: true };
+}
+
 impl Version {
-    /// Whether the rule is an unscaled GCRA with narrow state, the case that is worth inlining.
     #[inline(always)]
     pub(crate) fn is_plain(self) -> bool {
         self.0 & FLAGS == 0
     }
 
+    /// The rule's shape, unless it is withdrawn.
     #[inline(always)]
-    pub(crate) fn is_withdrawn(self) -> bool {
-        self.0 & WITHDRAWN != 0
-    }
-
-    #[inline(always)]
-    pub(crate) fn is_wide(self) -> bool {
-        self.0 & WIDE != 0
-    }
-
-    #[inline(always)]
-    pub(crate) fn algorithm(self) -> Algorithm {
-        match self.0 & ALGORITHM {
+    pub(crate) fn shape(self) -> Option<Shape> {
+        let algorithm = match self.0 & (ALGORITHM | WITHDRAWN) {
             0 => Algorithm::Gcra,
             1 => Algorithm::LeakyBucket,
             2 => Algorithm::FixedWindow,
             3 => Algorithm::SlidingCounter,
-            _ => Algorithm::SlidingLog,
-        }
+            4 => Algorithm::SlidingLog,
+            _ => return None,
+        };
+        Some(Shape { algorithm, wide: self.0 & WIDE != 0, plain: false })
     }
 }
 
@@ -60,18 +65,11 @@ impl Published {
         Version(self.version.load(Acquire))
     }
 
-    /// The rule, if it is still that of `version`. Then so is any state that was seen before this call.
-    /// The caller passes what it knows of the version, for the compiler's sake.
+    /// The rule, which may be torn until [`is_current`](Self::is_current) says otherwise.
     #[inline(always)]
-    pub(crate) fn read(
-        &self,
-        version: Version,
-        algorithm: Algorithm,
-        wide: bool,
-        plain: bool,
-    ) -> Option<Rule> {
+    pub(crate) fn read(&self, Shape { algorithm, wide, plain }: Shape) -> Rule {
         let word = |index: usize| self.words[index].load(Relaxed);
-        let rule = Rule {
+        Rule {
             algorithm,
             wide,
             scale: if plain { 1.0 } else { f64::from_bits(word(0)) },
@@ -81,9 +79,14 @@ impl Published {
             ticks_per_ns: word(3).max(1),
             step: word(4).max(1),
             room: u128::from(word(5)) << 64 | u128::from(word(6)),
-        };
+        }
+    }
+
+    /// Whether every rule and state that was read since `version` belongs to it.
+    #[inline(always)]
+    pub(crate) fn is_current(&self, version: Version) -> bool {
         fence(Acquire);
-        (self.version.load(Relaxed) == version.0).then_some(rule)
+        self.version.load(Relaxed) == version.0
     }
 
     /// Sends calls to their shards' mutexes. One thread at a time may withdraw and then publish.

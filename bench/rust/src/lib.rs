@@ -1,7 +1,7 @@
 //! The harness of the Rust benchmarks: rivals take turns, and each gets its median.
 
 use std::hint::black_box;
-use std::sync::Barrier;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 const ROUNDS: usize = 7;
@@ -23,16 +23,22 @@ pub fn turn<'a, I: Sync, R>(
     call: impl Fn(&I) -> R + Sync + 'a,
 ) -> Turn<'a> {
     Box::new(move || {
-        let start = Barrier::new(threads);
-        let run = |part: &[I]| {
-            start.wait();
+        let cores = core_affinity::get_core_ids().expect("a list of cores");
+        let ready = AtomicUsize::new(0);
+        let run = |part: &[I], thread: usize| {
+            // Left to the scheduler, the threads of a short turn may run one after the other.
+            core_affinity::set_for_current(cores[thread % cores.len()]);
+            ready.fetch_add(1, Ordering::AcqRel);
+            while ready.load(Ordering::Acquire) < threads {
+                std::hint::spin_loop();
+            }
             let began = Instant::now();
             part.iter().for_each(|input| drop(black_box(call(input))));
             (began, Instant::now())
         };
         let spans: Vec<_> = std::thread::scope(|scope| {
             let parts = inputs.chunks(inputs.len().div_ceil(threads));
-            let running: Vec<_> = parts.map(|part| scope.spawn(|| run(part))).collect();
+            let running: Vec<_> = parts.zip(0..).map(|(part, thread)| scope.spawn(move || run(part, thread))).collect();
             running
                 .into_iter()
                 .map(|thread| thread.join().expect("a benchmark thread failed"))

@@ -61,6 +61,11 @@ impl Rule {
         times(cost, self.step).min(self.room)
     }
 
+    /// The capacity after scaling, and at least 1.
+    pub(crate) fn scaled_capacity(&self) -> u64 {
+        super::div_down(self.room, self.step).max(1)
+    }
+
     /// The room of a window or log, in units of cost.
     #[inline(always)]
     pub(super) fn share(&self) -> u64 {

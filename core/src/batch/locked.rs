@@ -6,7 +6,7 @@ use super::{Charge, Now};
 use crate::Decision;
 use crate::algorithm::Rule;
 use crate::operation::{Check, Context, NewKey, Operation};
-use crate::store::{Shard, Store};
+use crate::store::{Shard, Store, apply_to_absent};
 use crate::table::{Hold, Slot};
 
 type Few<T> = SmallVec<[T; 4]>;
@@ -123,7 +123,7 @@ fn run(keys: &[Key<'_>], charges: bool) -> Few<Decision> {
             let at = Context { rule: &key.rule, digest: key.digest, now: now.on(&key.store.clock) };
             match (key.turned_away_for, key.slot) {
                 (Some(retry_after), _) => check.turned_away(retry_after),
-                (None, None) => key.store.apply_to_absent(&check, at),
+                (None, None) => apply_to_absent(&check, at),
                 (None, Some(slot)) => {
                     let (decision, next) = key.store.apply(&check, slot.state(), at);
                     if let Some(index) = hold_of(&holds, &slot) {

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::{Charge, Now};
 use crate::algorithm::Rule;
 use crate::operation::Context;
-use crate::table::{Hold, Seen};
+use crate::store::apply_in_slot; use crate::Algorithm; use crate::table::{Hold, Seen};
 
 struct Part<'a> {
     seen: Seen<'a>,
@@ -22,7 +22,12 @@ pub(super) fn decide(parts: &mut [Charge<'_>], charges: bool) -> Option<()> {
     }
     let mut copies: SmallVec<[Part<'_>; MOST]> = SmallVec::new();
     for part in &*parts {
-        let (seen, rule) = part.limiter.store.see_fixed_size(part.digest)?;
+        let store = &part.limiter.store;
+        let version = store.published.version();
+        let shape = version.shape().filter(|shape| shape.algorithm != Algorithm::SlidingLog)?;
+        let seen = store.table.find(part.digest, shape.wide).ok()?;
+        let rule = store.published.read(shape);
+        if !store.published.is_current(version) { return None; }
         if copies.iter().any(|other| other.seen.slot.shares_line_with(&seen.slot)) {
             return None;
         }
@@ -35,7 +40,7 @@ pub(super) fn decide(parts: &mut [Charge<'_>], charges: bool) -> Option<()> {
         for (part, copy) in parts.iter_mut().zip(&mut copies) {
             let store = &part.limiter.store;
             let at = Context { rule: &copy.rule, digest: part.digest, now: now.on(&store.clock) };
-            let (decision, next) = store.apply(&part.check(charges), copy.seen.state, at);
+            let (decision, next) = apply_in_slot(copy.rule.algorithm, &part.check(charges), copy.seen.state, at);
             (part.decision, copy.next) = (decision, next.unwrap_or(copy.seen.state));
             refused |= !decision.is_allowed();
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Shard, Store};
 use crate::Algorithm::{FixedWindow, SlidingCounter, SlidingLog};
 use crate::algorithm::{Bucket, Meter, Rule};
-use crate::operation::{Adjust, Check, Context, ReadUse};
+use crate::operation::{Adjust, Context, ReadUse};
 
 impl Store {
     /// Puts `rule` in force. The caller lets one thread at a time do this.
@@ -49,12 +49,7 @@ impl Store {
             _ => {
                 let ((used, debt), _) = self.apply(&ReadUse, state, old);
                 self.logs.forget(old.digest);
-                let fits = self.apply_to_absent(
-                    &Check::new(0),
-                    Context { rule: &Rule { scale: 1.0, ..*to }, ..old },
-                );
-                let carried =
-                    Adjust::Overdraw(used.min(fits.remaining().max(1)).saturating_add(debt));
+                let carried = Adjust::Overdraw(used.min(to.scaled_capacity()).saturating_add(debt));
                 self.apply(&carried, 0, new).1.unwrap_or(0)
             }
         }

@@ -12,20 +12,20 @@ use std::sync::Arc;
 use polymur_hash::PolymurHash;
 
 use self::ledger::Books;
-use crate::algorithm::{Bucket, FixedWindow, Log, Meter, Rule, SlidingCounter, SlidingLog};
+use crate::algorithm::{Bucket, FixedWindow, Log, Rule, SlidingCounter, SlidingLog};
 use crate::logs::Logs;
-use crate::operation::{Adjust, Context, NewKey, Operation};
-use crate::published::{Published, Version};
+use crate::operation::{Adjust, Check, Context, NewKey, Operation};
+use crate::published::{Published, Shape, Version};
 use crate::sync::Backoff;
-use crate::table::{self, LockedShard, Miss, Seen, Table};
-use crate::{Algorithm, Clock};
+use crate::table::{self, LockedShard, Miss, Table};
+use crate::{Algorithm, Clock, Decision};
 
 /// A locked shard, with the rule that its states are written for.
 pub(crate) type Shard<'s> = LockedShard<'s, Arc<Rule>>;
 
 pub(crate) struct Store {
     hasher: PolymurHash,
-    published: Published,
+    pub(crate) published: Published,
     pub(crate) clock: Clock,
     pub(crate) table: Table<Arc<Rule>>,
     pub(crate) logs: Logs,
@@ -49,15 +49,16 @@ impl Store {
 
     /// As [`run`](Self::run), with one try for a plain GCRA compiled into the caller.
     #[inline(always)]
-    pub(crate) fn run_inline<O: Operation + Copy>(&self, digest: u64, operation: O) -> O::Output {
+    pub(crate) fn run_inline(&self, digest: u64, check: Check) -> Decision {
         let version = self.published.version();
         if version.is_plain()
-            && let Ok(output) =
-                self.attempt(digest, &operation, version, (Algorithm::Gcra, false, true))
+            && let Ok(decision) = self.attempt(digest, &check, version, Shape::PLAIN)
         {
-            return output;
+            return decision;
         }
-        self.run(digest, operation)
+        // Rebuilding the two keeps them out of memory on the way above.
+        let decision = self.run(digest, Check { ..check });
+        Decision { ..decision }
     }
 
     #[inline(never)]
@@ -65,51 +66,27 @@ impl Store {
         let backoff = Backoff::new();
         loop {
             let version = self.published.version();
-            let wide = version.is_wide();
+            let Some(shape) = version.shape() else { break };
             macro_rules! attempt {
-                ($algorithm:expr, $wide:expr) => {
-                    self.attempt(digest, &operation, version, ($algorithm, $wide, false))
-                };
+                ($algorithm:ident, $wide:expr) => {{
+                    let shape = Shape { algorithm: Algorithm::$algorithm, wide: $wide, ..shape };
+                    self.attempt(digest, &operation, version, shape)
+                }};
             }
-            // Each arm is compiled for its own algorithm.
-            let result = match version.algorithm() {
-                _ if version.is_withdrawn() => Err(Miss::Absent),
-                Algorithm::FixedWindow => attempt!(Algorithm::FixedWindow, true),
-                Algorithm::SlidingCounter => attempt!(Algorithm::SlidingCounter, true),
-                Algorithm::SlidingLog => self.attempt_log(digest, &operation, version),
-                Algorithm::LeakyBucket if !wide => attempt!(Algorithm::LeakyBucket, false),
-                Algorithm::LeakyBucket => attempt!(Algorithm::LeakyBucket, true),
-                Algorithm::Gcra => attempt!(Algorithm::Gcra, wide),
+            let result = match shape.algorithm {
+                Algorithm::Gcra => attempt!(Gcra, shape.wide),
+                Algorithm::LeakyBucket => attempt!(LeakyBucket, shape.wide),
+                Algorithm::FixedWindow => attempt!(FixedWindow, true),
+                Algorithm::SlidingCounter => attempt!(SlidingCounter, true),
+                Algorithm::SlidingLog => self.attempt_log(digest, &operation, version, shape),
             };
             match result {
                 Ok(output) => return output,
                 Err(Miss::Busy) if !backoff.is_completed() => backoff.snooze(),
-                Err(_) => return self.run_locked(digest, &operation),
+                Err(_) => break,
             }
         }
-    }
-
-    /// A true copy of a key's state, and the rule that it is written for.
-    #[inline(always)]
-    fn see(
-        &self,
-        digest: u64,
-        version: Version,
-        known: (Algorithm, bool, bool),
-    ) -> Result<(Seen<'_>, Rule), Miss> {
-        let (algorithm, wide, plain) = known;
-        let seen = self.table.find(digest, wide)?;
-        Ok((seen, self.published.read(version, algorithm, wide, plain).ok_or(Miss::Busy)?))
-    }
-
-    /// As [`see`](Self::see), for a state that is whole in its slot: any but a log's.
-    #[inline(always)]
-    pub(crate) fn see_fixed_size(&self, digest: u64) -> Option<(Seen<'_>, Rule)> {
-        let version = self.published.version();
-        if version.is_withdrawn() || version.algorithm() == Algorithm::SlidingLog {
-            return None;
-        }
-        self.see(digest, version, (version.algorithm(), version.is_wide(), false)).ok()
+        self.run_locked(digest, &operation)
     }
 
     #[inline(always)]
@@ -118,11 +95,15 @@ impl Store {
         digest: u64,
         operation: &O,
         version: Version,
-        known: (Algorithm, bool, bool),
+        shape: Shape,
     ) -> Result<O::Output, Miss> {
-        let (seen, rule) = self.see(digest, version, known)?;
-        let at = Context { rule: &rule, digest, now: self.clock.now_ns() };
-        let (output, state) = self.apply(operation, seen.state, at);
+        let seen = self.table.find(digest, shape.wide)?;
+        let now = self.clock.now_ns();
+        let rule = self.published.read(shape);
+        if !self.published.is_current(version) {
+            return Err(Miss::Busy);
+        }
+        let (output, state) = apply_in_slot(shape.algorithm, operation, seen.state, Context { rule: &rule, digest, now });
         if state.is_some() || seen.is_idle() {
             seen.try_hold().ok_or(Miss::Busy)?.write(&seen.slot, state.unwrap_or(seen.state));
         }
@@ -136,12 +117,17 @@ impl Store {
         digest: u64,
         operation: &O,
         version: Version,
+        shape: Shape,
     ) -> Result<O::Output, Miss> {
         self.reclaim_logs();
-        let (seen, rule) = self.see(digest, version, (Algorithm::SlidingLog, false, false))?;
-        let at = Context { rule: &rule, digest, now: self.clock.now_ns() };
+        let seen = self.table.find(digest, false)?;
+        let now = self.clock.now_ns();
+        let rule = self.published.read(shape);
+        if !self.published.is_current(version) {
+            return Err(Miss::Busy);
+        }
         let hold = seen.try_hold().ok_or(Miss::Busy)?;
-        let (output, state) = self.logs.apply(operation, at);
+        let (output, state) = self.logs.apply(operation, Context { rule: &rule, digest, now });
         hold.write(&seen.slot, state.unwrap_or(seen.state));
         Ok(output)
     }
@@ -164,7 +150,7 @@ impl Store {
         }
         let held = slot.map(|slot| (slot.hold(), slot));
         let at = Context { rule: &rule, digest, now: self.clock.now_ns() };
-        let Some((hold, slot)) = held else { return self.apply_to_absent(operation, at) };
+        let Some((hold, slot)) = held else { return apply_to_absent(operation, at) };
         let (output, state) = self.apply(operation, slot.state(), at);
         hold.write(&slot, state.unwrap_or(slot.state()));
         output
@@ -213,44 +199,36 @@ impl Store {
     }
 
     /// Returns the answer, and the new state if there is one. For a log, the key's line must be held.
-    #[inline(always)]
-    pub(crate) fn apply<O: Operation>(
-        &self,
-        operation: &O,
-        state: u128,
-        at: Context<'_>,
-    ) -> (O::Output, Option<u128>) {
-        #[inline(always)]
-        fn on<O: Operation>(
-            mut meter: impl Meter,
-            operation: &O,
-            at: Context<'_>,
-        ) -> (O::Output, Option<u128>) {
-            let (output, changed) = operation.apply(&mut meter, at);
-            (output, changed.then(|| meter.state()))
-        }
-        let Context { rule, now, .. } = at;
-        match rule.algorithm {
-            Algorithm::Gcra | Algorithm::LeakyBucket => {
-                on(Bucket::open(rule, state, now), operation, at)
-            }
-            Algorithm::FixedWindow => on(FixedWindow::open(rule, state, now), operation, at),
-            Algorithm::SlidingCounter => on(SlidingCounter::open(rule, state, now), operation, at),
+    #[inline]
+    pub(crate) fn apply<O: Operation>(&self, operation: &O, state: u128, at: Context<'_>) -> (O::Output, Option<u128>) {
+        match at.rule.algorithm {
             Algorithm::SlidingLog => self.logs.apply(operation, at),
+            algorithm => apply_in_slot(algorithm, operation, state, at),
         }
     }
+}
 
-    /// The answer for a key that the table does not hold, and that is not being added.
-    pub(crate) fn apply_to_absent<O: Operation>(
-        &self,
-        operation: &O,
-        at: Context<'_>,
-    ) -> O::Output {
-        match at.rule.algorithm {
-            Algorithm::SlidingLog => {
-                operation.apply(&mut SlidingLog::open(at.rule, &mut Log::default(), at.now), at).0
-            }
-            _ => self.apply(operation, 0, at).0,
-        }
+/// Applies an operation to a state that is whole in its slot, which a log's is not. The algorithm
+/// comes apart from its rule so that a constant one leaves only its own code.
+#[inline(always)]
+pub(crate) fn apply_in_slot<O: Operation>(
+    algorithm: Algorithm,
+    operation: &O,
+    state: u128,
+    at: Context<'_>,
+) -> (O::Output, Option<u128>) {
+    let Context { rule, now, .. } = at;
+    match algorithm {
+        Algorithm::FixedWindow => operation.on(FixedWindow::open(rule, state, now), at),
+        Algorithm::SlidingCounter => operation.on(SlidingCounter::open(rule, state, now), at),
+        _ => operation.on(Bucket::open(rule, state, now), at),
+    }
+}
+
+/// The answer for a key that the table does not hold, and that is not being added.
+pub(crate) fn apply_to_absent<O: Operation>(operation: &O, at: Context<'_>) -> O::Output {
+    match at.rule.algorithm {
+        Algorithm::SlidingLog => operation.on(SlidingLog::open(at.rule, &mut Log::default(), at.now), at).0,
+        algorithm => apply_in_slot(algorithm, operation, 0, at).0,
     }
 }

@@ -151,6 +151,8 @@ fn next(index: usize, lines: Lines<'_>) -> usize {
 }
 
 #[derive(Clone, Copy, PartialEq)]
+// A whole word, so that a `Result` does not split its other variant into bytes to overlay it.
+#[repr(u64)]
 pub(crate) enum Miss {
     /// Only the shard's mutex can tell.
     Absent,
