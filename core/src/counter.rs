@@ -5,23 +5,38 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use crossbeam_utils::CachePadded;
 
+const MOST_STRIPES: usize = 64;
+
+static STRIPES: LazyLock<usize> = LazyLock::new(|| {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    (cores + 2).next_power_of_two().min(MOST_STRIPES)
+});
+
+// No destructor, so that a host can unload the library while its threads live on.
+thread_local!(static NUMBER: Cell<usize> = const { Cell::new(UNNUMBERED) });
+const UNNUMBERED: usize = usize::MAX;
+
 /// A count that many threads add to without fighting over one cache line.
 pub struct Counter {
-    stripes: Box<[CachePadded<AtomicU64>]>,
+    stripes: Box<[CachePadded<Stripe>]>,
+}
+
+#[derive(Default)]
+struct Stripe {
+    /// Written only by the thread whose number is the stripe's, so it needs no locked instruction.
+    own: AtomicU64,
+    /// For the threads whose numbers are past the last stripe.
+    shared: AtomicU64,
 }
 
 impl Counter {
     /// A count of zero.
     pub fn new() -> Self {
-        static STRIPES: LazyLock<usize> = LazyLock::new(|| {
-            let cores = std::thread::available_parallelism().map_or(1, usize::from);
-            cores.next_power_of_two().clamp(4, 64)
-        });
         Self { stripes: (0..*STRIPES).map(|_| CachePadded::default()).collect() }
     }
 
     /// Adds to the count.
-    #[inline]
+    #[inline(always)]
     pub fn add(&self, amount: u64) {
         self.add_to_stripe(amount);
     }
@@ -29,12 +44,25 @@ impl Counter {
     /// Adds, and returns what this thread's stripe held before.
     #[inline(always)]
     pub(crate) fn add_to_stripe(&self, amount: u64) -> u64 {
-        self.stripes[thread_number() & (self.stripes.len() - 1)].fetch_add(amount, Relaxed)
+        let number = NUMBER.get();
+        let Some(stripe) = self.stripes.get(number) else { return self.add_shared(number, amount) };
+        let before = stripe.own.load(Relaxed);
+        stripe.own.store(before.wrapping_add(amount), Relaxed);
+        before
+    }
+
+    #[inline(never)]
+    fn add_shared(&self, number: usize, amount: u64) -> u64 {
+        if number == UNNUMBERED {
+            NUMBER.set(take_number());
+        }
+        self.stripes[number & (self.stripes.len() - 1)].shared.fetch_add(amount, Relaxed)
     }
 
     /// The count so far.
     pub fn get(&self) -> u64 {
-        self.stripes.iter().fold(0, |sum, stripe| sum.wrapping_add(stripe.load(Relaxed)))
+        let parts = self.stripes.iter().flat_map(|stripe| [&stripe.own, &stripe.shared]);
+        parts.fold(0, |sum, part| sum.wrapping_add(part.load(Relaxed)))
     }
 }
 
@@ -50,15 +78,18 @@ impl fmt::Debug for Counter {
     }
 }
 
-#[inline(always)]
-fn thread_number() -> usize {
-    // No destructor, so that a host can unload the library while its threads live on.
-    thread_local!(static NUMBER: Cell<usize> = const { Cell::new(0) });
-    static NEXT: AtomicUsize = AtomicUsize::new(1);
-    NUMBER.with(|number| {
-        if number.get() == 0 {
-            number.set(NEXT.fetch_add(1, Relaxed));
-        }
-        number.get()
-    })
+/// A number that no other live thread has. The low ones go by the address of the thread's own
+/// storage, so that a thread which takes over a dead one's storage takes over its number.
+#[cold]
+fn take_number() -> usize {
+    static OWNERS: [AtomicUsize; MOST_STRIPES] = [const { AtomicUsize::new(0) }; MOST_STRIPES];
+    static NEXT: AtomicUsize = AtomicUsize::new(MOST_STRIPES);
+    let address = NUMBER.with(|number| std::ptr::from_ref(number).addr());
+    let claim = |owner: &AtomicUsize| {
+        owner
+            .compare_exchange(0, address, Relaxed, Relaxed)
+            .err()
+            .is_none_or(|held| held == address)
+    };
+    OWNERS.iter().position(claim).unwrap_or_else(|| NEXT.fetch_add(1, Relaxed))
 }

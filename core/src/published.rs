@@ -11,7 +11,8 @@ use crate::sync::{AtomicU64, fence};
 
 const ALGORITHM: u64 = 0b111;
 const WIDE: u64 = 1 << 3;
-const SCALED: u64 = 1 << 4;
+/// Scaled, or with more room than 64 bits hold.
+const UNUSUAL: u64 = 1 << 4;
 const WITHDRAWN: u64 = 1 << 5;
 const FLAGS: u64 = (1 << 6) - 1;
 
@@ -34,7 +35,7 @@ pub(crate) struct Shape {
 }
 
 impl Shape {
-    /// An unscaled GCRA with narrow state: the case that is worth inlining.
+    /// An unscaled GCRA of ordinary size: the case that is worth inlining.
     pub(crate) const PLAIN: Self = Self { algorithm: Algorithm::Gcra, wide: false, plain: true };
 }
 
@@ -78,7 +79,7 @@ impl Published {
             // Never 0, and saying so lets the compiler drop a division whose result goes unread.
             ticks_per_ns: word(3).max(1),
             step: word(4).max(1),
-            room: u128::from(word(5)) << 64 | u128::from(word(6)),
+            room: u128::from(if plain { 0 } else { word(5) }) << 64 | u128::from(word(6)),
         }
     }
 
@@ -110,7 +111,9 @@ impl Published {
             cell.store(word, Relaxed);
         }
         let flag = |flag: u64, on: bool| if on { flag } else { 0 };
-        let flags = rule.algorithm as u64 | flag(WIDE, rule.wide) | flag(SCALED, scale != 1.0);
+        let flags = rule.algorithm as u64
+            | flag(WIDE, rule.wide)
+            | flag(UNUSUAL, scale != 1.0 || room >> 64 != 0);
         self.version.store(((self.version.load(Relaxed) | FLAGS) + 1) | flags, Release);
     }
 }

@@ -38,7 +38,10 @@ pub fn turn<'a, I: Sync, R>(
         };
         let spans: Vec<_> = std::thread::scope(|scope| {
             let parts = inputs.chunks(inputs.len().div_ceil(threads));
-            let running: Vec<_> = parts.zip(0..).map(|(part, thread)| scope.spawn(move || run(part, thread))).collect();
+            let running: Vec<_> = parts
+                .zip(0..)
+                .map(|(part, thread)| scope.spawn(move || run(part, thread)))
+                .collect();
             running
                 .into_iter()
                 .map(|thread| thread.join().expect("a benchmark thread failed"))

@@ -58,7 +58,8 @@ impl Rule {
     /// the key owes nothing, and leaves a debt.
     #[inline(always)]
     pub(super) fn need(&self, cost: u64) -> u128 {
-        times(cost, self.step).min(self.room)
+        let need = times(cost, self.step);
+        if self.scale == 1.0 { need } else { need.min(self.room) }
     }
 
     /// The capacity after scaling, and at least 1.

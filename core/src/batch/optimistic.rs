@@ -3,9 +3,11 @@
 use smallvec::SmallVec;
 
 use super::{Charge, Now};
+use crate::Algorithm;
 use crate::algorithm::Rule;
 use crate::operation::Context;
-use crate::store::apply_in_slot; use crate::Algorithm; use crate::table::{Hold, Seen};
+use crate::store::apply_in_slot;
+use crate::table::{Hold, Seen};
 
 struct Part<'a> {
     seen: Seen<'a>,
@@ -25,9 +27,11 @@ pub(super) fn decide(parts: &mut [Charge<'_>], charges: bool) -> Option<()> {
         let store = &part.limiter.store;
         let version = store.published.version();
         let shape = version.shape().filter(|shape| shape.algorithm != Algorithm::SlidingLog)?;
-        let seen = store.table.find(part.digest, shape.wide).ok()?;
+        let seen = store.table.find(part.digest, shape.wide, false).ok()?;
         let rule = store.published.read(shape);
-        if !store.published.is_current(version) { return None; }
+        if !store.published.is_current(version) {
+            return None;
+        }
         if copies.iter().any(|other| other.seen.slot.shares_line_with(&seen.slot)) {
             return None;
         }
@@ -40,7 +44,8 @@ pub(super) fn decide(parts: &mut [Charge<'_>], charges: bool) -> Option<()> {
         for (part, copy) in parts.iter_mut().zip(&mut copies) {
             let store = &part.limiter.store;
             let at = Context { rule: &copy.rule, digest: part.digest, now: now.on(&store.clock) };
-            let (decision, next) = apply_in_slot(copy.rule.algorithm, &part.check(charges), copy.seen.state, at);
+            let (decision, next) =
+                apply_in_slot(copy.rule.algorithm, &part.check(charges), copy.seen.state, at);
             (part.decision, copy.next) = (decision, next.unwrap_or(copy.seen.state));
             refused |= !decision.is_allowed();
         }

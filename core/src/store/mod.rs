@@ -6,7 +6,9 @@
 mod convert;
 mod ledger;
 
+use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};
+use std::hint::black_box;
 use std::sync::Arc;
 
 use polymur_hash::PolymurHash;
@@ -22,6 +24,14 @@ use crate::{Algorithm, Clock, Decision};
 
 /// A locked shard, with the rule that its states are written for.
 pub(crate) type Shard<'s> = LockedShard<'s, Arc<Rule>>;
+
+thread_local!(static LAST_CALL_WROTE: Cell<bool> = const { Cell::new(true) });
+
+/// The best guess at whether this thread's next call will write, before its key is found.
+#[inline(always)]
+pub(crate) fn last_call_wrote() -> bool {
+    LAST_CALL_WROTE.get()
+}
 
 pub(crate) struct Store {
     hasher: PolymurHash,
@@ -44,21 +54,31 @@ impl Store {
 
     #[inline(always)]
     pub(crate) fn digest(&self, key: &[u8]) -> u64 {
-        table::digest_of(self.hasher.hash(key))
+        // The hash has one short path for these lengths, and much more code for the others.
+        let hash =
+            if (8..50).contains(&key.len()) { self.hasher.hash(key) } else { self.hash_any(key) };
+        table::digest_of(hash)
+    }
+
+    #[inline(never)]
+    fn hash_any(&self, key: &[u8]) -> u64 {
+        self.hasher.hash(key)
     }
 
     /// As [`run`](Self::run), with one try for a plain GCRA compiled into the caller.
     #[inline(always)]
     pub(crate) fn run_inline(&self, digest: u64, check: Check) -> Decision {
         let version = self.published.version();
-        if version.is_plain()
-            && let Ok(decision) = self.attempt(digest, &check, version, Shape::PLAIN)
-        {
-            return decision;
+        if version.is_plain() {
+            match self.attempt(digest, &check, version, Shape::PLAIN) {
+                Ok(decision) => return decision,
+                Err(Miss::Busy) => give_way(&Backoff::new()),
+                Err(Miss::Absent) => {}
+            }
         }
-        // Rebuilding the two keeps them out of memory on the way above.
-        let decision = self.run(digest, Check { ..check });
-        Decision { ..decision }
+        // Left to itself, the compiler merges the two results in memory, and so works out figures
+        // above that the caller never reads.
+        *black_box(&self.run(digest, Check { ..check }))
     }
 
     #[inline(never)]
@@ -82,7 +102,8 @@ impl Store {
             };
             match result {
                 Ok(output) => return output,
-                Err(Miss::Busy) if !backoff.is_completed() => backoff.snooze(),
+
+                Err(Miss::Busy) if !backoff.is_completed() => give_way(&backoff),
                 Err(_) => break,
             }
         }
@@ -97,15 +118,23 @@ impl Store {
         version: Version,
         shape: Shape,
     ) -> Result<O::Output, Miss> {
-        let seen = self.table.find(digest, shape.wide)?;
+        let seen = self.table.find(digest, shape.wide, last_call_wrote())?;
         let now = self.clock.now_ns();
         let rule = self.published.read(shape);
         if !self.published.is_current(version) {
             return Err(Miss::Busy);
         }
-        let (output, state) = apply_in_slot(shape.algorithm, operation, seen.state, Context { rule: &rule, digest, now });
-        if state.is_some() || seen.is_idle() {
-            seen.try_hold().ok_or(Miss::Busy)?.write(&seen.slot, state.unwrap_or(seen.state));
+        let (output, state) = apply_in_slot(
+            shape.algorithm,
+            operation,
+            seen.state,
+            Context { rule: &rule, digest, now },
+        );
+        LAST_CALL_WROTE.set(state.is_some());
+        if let Some(state) = state {
+            seen.try_hold().ok_or(Miss::Busy)?.write(&seen.slot, state);
+        } else if seen.is_idle() {
+            return Err(Miss::Absent);
         }
         Ok(output)
     }
@@ -120,7 +149,7 @@ impl Store {
         shape: Shape,
     ) -> Result<O::Output, Miss> {
         self.reclaim_logs();
-        let seen = self.table.find(digest, false)?;
+        let seen = self.table.find(digest, false, true)?;
         let now = self.clock.now_ns();
         let rule = self.published.read(shape);
         if !self.published.is_current(version) {
@@ -200,12 +229,23 @@ impl Store {
 
     /// Returns the answer, and the new state if there is one. For a log, the key's line must be held.
     #[inline]
-    pub(crate) fn apply<O: Operation>(&self, operation: &O, state: u128, at: Context<'_>) -> (O::Output, Option<u128>) {
+    pub(crate) fn apply<O: Operation>(
+        &self,
+        operation: &O,
+        state: u128,
+        at: Context<'_>,
+    ) -> (O::Output, Option<u128>) {
         match at.rule.algorithm {
             Algorithm::SlidingLog => self.logs.apply(operation, at),
             algorithm => apply_in_slot(algorithm, operation, state, at),
         }
     }
+}
+
+/// A rival that gets a few calls in alone saves both threads more than this wait costs.
+#[cold]
+fn give_way(backoff: &Backoff) {
+    (0..5).for_each(|_| backoff.snooze());
 }
 
 /// Applies an operation to a state that is whole in its slot, which a log's is not. The algorithm
@@ -228,7 +268,9 @@ pub(crate) fn apply_in_slot<O: Operation>(
 /// The answer for a key that the table does not hold, and that is not being added.
 pub(crate) fn apply_to_absent<O: Operation>(operation: &O, at: Context<'_>) -> O::Output {
     match at.rule.algorithm {
-        Algorithm::SlidingLog => operation.on(SlidingLog::open(at.rule, &mut Log::default(), at.now), at).0,
+        Algorithm::SlidingLog => {
+            operation.on(SlidingLog::open(at.rule, &mut Log::default(), at.now), at).0
+        }
         algorithm => apply_in_slot(algorithm, operation, 0, at).0,
     }
 }

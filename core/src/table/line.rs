@@ -4,6 +4,7 @@
 //! a slot, and trusts the copy if the sequence has not moved. To write, it takes the line by a
 //! compare-and-swap from that same sequence, which proves that its copy is still current.
 
+use std::hint::select_unpredictable;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::sync::{AtomicU32, AtomicU64, Backoff, fence};
@@ -49,9 +50,11 @@ impl Line {
     pub(super) fn search(&self, digest: u64, wide: bool) -> Search {
         let tags = [self.tag(0), self.tag(1), if wide { !digest } else { self.tag(2) }];
         // Which slot holds the key is random, so a branch on it would often be mispredicted.
-        let [first, second, third] = tags.map(|tag| usize::from(tag ^ digest <= AGE));
-        if first + second + third != 0 {
-            return Search::Found((second + 2 * third).min(2));
+        let differences = tags.map(|tag| tag ^ digest);
+        let slot = select_unpredictable(differences[1] <= AGE, 1, 0);
+        let slot = select_unpredictable(differences[2] <= AGE, 2, slot);
+        if self.tag(slot) ^ digest <= AGE {
+            return Search::Found(slot);
         }
         match tags.iter().position(|&tag| tag == 0) {
             Some(slot) => Search::Vacant(slot),

@@ -63,7 +63,9 @@ pub(crate) struct Table<T> {
 /// Makes a hash fit to be a digest, which leaves room for the age and is never an empty tag.
 #[inline(always)]
 pub(crate) fn digest_of(hash: u64) -> u64 {
-    hash.max(AGE + 1) & !AGE
+    // The bit above those that pick the shard.
+    const NOT_EMPTY: u64 = MAX_SHARDS << 3;
+    hash & !AGE | NOT_EMPTY
 }
 
 impl<T: Clone> Table<T> {
@@ -91,12 +93,12 @@ impl<T> Table<T> {
 
     /// Looks for a key with no lock. It may miss one that is there, if it is being written or moved.
     #[inline(always)]
-    pub(crate) fn find(&self, digest: u64, wide: bool) -> Result<Seen<'_>, Miss> {
+    pub(crate) fn find(&self, digest: u64, wide: bool, to_write: bool) -> Result<Seen<'_>, Miss> {
         let lines = self.arena.lines(self.shard_of(digest));
-        let mut index = home(digest, lines.len());
-        let mut line = lines.get(index).ok_or(Miss::Absent)?;
-        arena::prefetch_next(line);
-        for _ in 0..lines.len() {
+        let home = home(digest, lines.len());
+        let (mut index, mut line) = (home, lines.get(home).ok_or(Miss::Absent)?);
+        arena::prefetch(line, to_write);
+        loop {
             let sequence = line.sequence();
             match line.search(digest, wide) {
                 Search::Found(slot) => {
@@ -104,12 +106,11 @@ impl<T> Table<T> {
                     let seen = Seen { slot: Slot { line, slot, wide }, sequence, tag, state };
                     return if line.unchanged_since(sequence) { Ok(seen) } else { Err(Miss::Busy) };
                 }
-                Search::Vacant(_) => break,
+                Search::Vacant(_) => return Err(Miss::Absent),
                 Search::Full => index = next(index, lines),
             }
-            line = lines.get(index).ok_or(Miss::Absent)?;
+            line = lines.get(index).filter(|_| index != home).ok_or(Miss::Absent)?;
         }
-        Err(Miss::Absent)
     }
 
     pub(crate) fn lock(&self, shard: usize) -> LockedShard<'_, T> {
@@ -217,7 +218,9 @@ impl Hold<'_> {
     pub(crate) fn write(&self, at: &Slot<'_>, state: u128) {
         debug_assert!(std::ptr::eq(self.0.line, at.line));
         let tag = at.line.tag(at.slot);
-        self.0.set_tag(at.slot, tag & !AGE | (tag & AGE).min(JUST_CALLED));
+        if tag & AGE > JUST_CALLED {
+            self.0.set_tag(at.slot, tag & !AGE | JUST_CALLED);
+        }
         self.0.set_state(at.slot, at.wide, state);
     }
 }
