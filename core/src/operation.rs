@@ -1,6 +1,6 @@
 //! What can be done to one key, written once for every algorithm.
 
-use crate::algorithm::{Meter, Rule};
+use crate::algorithm::{Meter, Packed, Rule};
 use crate::{Algorithm, Decision, Outcome, Receipt};
 
 /// Which key an operation meets, under which rule, and when.
@@ -19,7 +19,7 @@ pub(crate) trait Operation {
 
     /// Returns the answer, and the state to store if there is a new one.
     #[inline(always)]
-    fn on(&self, mut meter: impl Meter, at: Context<'_>) -> (Self::Output, Option<u128>) {
+    fn on(&self, mut meter: impl Packed, at: Context<'_>) -> (Self::Output, Option<u128>) {
         let (output, changed) = self.apply(&mut meter, at);
         (output, changed.then(|| meter.state()))
     }

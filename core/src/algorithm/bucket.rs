@@ -3,7 +3,7 @@
 //! The state is the tick at which the key will owe nothing. Its distance from now is the debt, and
 //! a call passes if the debt and its own steps fit in the room.
 
-use super::{MAX_DEBT, Meter, Rule, div_down, div_up, rank, times};
+use super::{MAX_DEBT, Meter, Packed, Rule, div_down, div_up, rank, times};
 use crate::Receipt;
 
 pub(crate) struct Bucket<'r> {
@@ -94,7 +94,9 @@ impl Meter for Bucket<'_> {
         let within = self.debt.min(self.rule.room);
         (div_up(within, self.rule.step), div_down(self.debt - within, self.rule.step))
     }
+}
 
+impl Packed for Bucket<'_> {
     #[inline(always)]
     fn state(&self) -> u128 {
         self.now + self.debt

@@ -1,7 +1,7 @@
 //! The fixed window: a call passes if it and the current count fit in the amount.
 
 use super::window::Window;
-use super::{Meter, Rule, times};
+use super::{Meter, Packed, Rule, times};
 use crate::Receipt;
 
 pub(crate) struct FixedWindow<'r>(Window<'r>);
@@ -56,7 +56,9 @@ impl Meter for FixedWindow<'_> {
     fn used(&self) -> (u64, u64) {
         self.0.used()
     }
+}
 
+impl Packed for FixedWindow<'_> {
     #[inline(always)]
     fn state(&self) -> u128 {
         self.0.state()

@@ -43,8 +43,10 @@ pub(crate) trait Meter {
 
     /// The cost that counts against the limit now, and the debt beyond it.
     fn used(&self) -> (u64, u64);
+}
 
-    /// The state to store.
+/// A meter whose whole state fits in a slot of the key table.
+pub(crate) trait Packed: Meter {
     fn state(&self) -> u128;
 }
 

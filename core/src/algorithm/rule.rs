@@ -47,10 +47,7 @@ impl Rule {
             room = (share as u128).max(1);
             step = (1.0 / share).ceil() as u64;
         }
-        let wide = match algorithm {
-            Algorithm::FixedWindow | Algorithm::SlidingCounter => true,
-            _ => ticks_per_ns > u32::MAX.into(),
-        };
+        let wide = !algorithm.is_bucket() || ticks_per_ns > u32::MAX.into();
         Self { algorithm, wide, scale, capacity, period, ticks_per_ns, step, room }
     }
 

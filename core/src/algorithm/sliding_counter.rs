@@ -3,7 +3,7 @@
 //! Costs are whole numbers, so rounding that weight up gives the same answers as not rounding it.
 
 use super::window::Window;
-use super::{MAX_DEBT, Meter, Rule, div_down, div_up, rank, times};
+use super::{MAX_DEBT, Meter, Packed, Rule, div_down, div_up, rank, times};
 use crate::Receipt;
 
 pub(crate) struct SlidingCounter<'r>(Window<'r>);
@@ -85,7 +85,9 @@ impl Meter for SlidingCounter<'_> {
         let (used, debt) = self.0.used();
         (used + self.weight().div_ceil(self.0.rule.step), debt)
     }
+}
 
+impl Packed for SlidingCounter<'_> {
     #[inline(always)]
     fn state(&self) -> u128 {
         self.0.state()

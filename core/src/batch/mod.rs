@@ -11,6 +11,9 @@ use std::time::Duration;
 
 use crate::clock::nanos;
 use crate::operation::{Check, Patience};
+use crate::store::give_way;
+use crate::sync::Backoff;
+use crate::table::Miss;
 use crate::{Clock, Decision, Limiter, Outcome};
 
 /// One part of a [`check_all`] call.
@@ -22,15 +25,24 @@ pub struct Charge<'a> {
     cost: u64,
     max_wait: u64,
     decision: Decision,
+    draft: Option<optimistic::Draft<'a>>,
 }
 
 impl<'a> Charge<'a> {
     /// A cost for one key of one limiter.
-    #[inline]
+    #[inline(always)]
     pub fn new(limiter: &'a Limiter, key: &'a (impl AsRef<[u8]> + ?Sized), cost: u64) -> Self {
         let key = key.as_ref();
         let decision = Decision::new(Outcome::Denied, 0, 0, 0);
-        Self { limiter, key, digest: limiter.store.digest(key), cost, max_wait: 0, decision }
+        Self {
+            limiter,
+            key,
+            digest: limiter.store.digest(key),
+            cost,
+            max_wait: 0,
+            decision,
+            draft: None,
+        }
     }
 
     /// Lets a bucket that would deny the call grant it a turn within `max_wait`, which the decision
@@ -97,8 +109,16 @@ pub fn peek_all(charges: &mut [Charge<'_>]) -> Option<usize> {
 fn decide(parts: &mut [Charge<'_>], charges: bool) -> Option<usize> {
     if let [only] = parts {
         only.decision = only.limiter.store.run_inline(only.digest, only.check(charges));
-    } else if optimistic::decide(parts, charges).is_none() {
-        locked::decide(parts, charges);
+    } else {
+        let backoff = Backoff::new();
+        loop {
+            match optimistic::decide(parts, charges) {
+                Ok(true) => return None,
+                Ok(false) => break,
+                Err(Miss::Busy) if !backoff.is_completed() => give_way(&backoff),
+                Err(_) => break locked::decide(parts, charges),
+            }
+        }
     }
     let wait = |d: &Decision| if d.outcome == Outcome::TooCostly { u64::MAX } else { d.wait };
     let refusals = parts.iter().enumerate().filter(|(_, part)| !part.decision.is_allowed());

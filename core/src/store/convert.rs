@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Shard, Store};
 use crate::Algorithm::{FixedWindow, SlidingCounter, SlidingLog};
-use crate::algorithm::{Bucket, Meter, Rule};
+use crate::algorithm::{Bucket, Packed, Rule};
 use crate::operation::{Adjust, Context, ReadUse};
 
 impl Store {
@@ -21,8 +21,16 @@ impl Store {
         self.published.publish(&rule);
     }
 
+    /// Drops a shard's recovered keys.
+    #[cold]
+    pub(super) fn sweep(&self, shard: usize) {
+        let mut shard = self.table.lock(shard);
+        let rule = **shard.extra();
+        self.convert(&mut shard, &rule, &rule);
+    }
+
     /// Sweeps a shard, and rewrites its states for another rule.
-    pub(super) fn convert(&self, shard: &mut Shard<'_>, from: &Rule, to: &Rule) {
+    fn convert(&self, shard: &mut Shard<'_>, from: &Rule, to: &Rule) {
         let books = self.books(to);
         let convert = |digest: u64, state: u128| match from == to {
             true => state,
@@ -47,8 +55,10 @@ impl Store {
                 refresh(state, old)
             }
             _ => {
-                let ((used, debt), _) = self.apply(&ReadUse, state, old);
-                self.logs.forget(old.digest);
+                let ((used, debt), read) = self.apply(&ReadUse, state, old);
+                if from.algorithm == SlidingLog {
+                    self.logs.forget(old.digest, read.unwrap_or(state));
+                }
                 let carried = Adjust::Overdraw(used.min(to.scaled_capacity()).saturating_add(debt));
                 self.apply(&carried, 0, new).1.unwrap_or(0)
             }

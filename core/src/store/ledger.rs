@@ -1,5 +1,5 @@
 use crate::Algorithm;
-use crate::algorithm::{Bucket, FixedWindow, Meter, Rule, SlidingCounter, SlidingLog};
+use crate::algorithm::{Bucket, FixedWindow, Meter, Rule, SlidingCounter};
 use crate::logs::Logs;
 use crate::table::Ledger;
 
@@ -18,7 +18,7 @@ impl Ledger for Books<'_> {
             Algorithm::Gcra | Algorithm::LeakyBucket => Bucket::open(rule, state, now).rank(),
             Algorithm::FixedWindow => FixedWindow::open(rule, state, now).rank(),
             Algorithm::SlidingCounter => SlidingCounter::open(rule, state, now).rank(),
-            Algorithm::SlidingLog => SlidingLog::rank(state, now),
+            Algorithm::SlidingLog => Logs::rank(state, rule.period, now),
         }
     }
 
@@ -30,14 +30,14 @@ impl Ledger for Books<'_> {
             }
             Algorithm::FixedWindow => FixedWindow::open(rule, state, now).reset_after(),
             Algorithm::SlidingCounter => SlidingCounter::open(rule, state, now).reset_after(),
-            Algorithm::SlidingLog => SlidingLog::recovers_in(state, now),
+            Algorithm::SlidingLog => Logs::recovers_in(state, rule.period, now),
         }
     }
 
     #[inline]
-    fn forget(&self, digest: u64) {
+    fn forget(&self, digest: u64, state: u128) {
         if self.rule.algorithm == Algorithm::SlidingLog {
-            self.logs.forget(digest);
+            self.logs.forget(digest, state);
         }
     }
 }

@@ -33,6 +33,11 @@ pub(crate) fn last_call_wrote() -> bool {
     LAST_CALL_WROTE.get()
 }
 
+#[inline(always)]
+pub(crate) fn note_call(wrote: bool) {
+    LAST_CALL_WROTE.set(wrote);
+}
+
 pub(crate) struct Store {
     hasher: PolymurHash,
     pub(crate) published: Published,
@@ -98,7 +103,10 @@ impl Store {
                 Algorithm::LeakyBucket => attempt!(LeakyBucket, shape.wide),
                 Algorithm::FixedWindow => attempt!(FixedWindow, true),
                 Algorithm::SlidingCounter => attempt!(SlidingCounter, true),
-                Algorithm::SlidingLog => self.attempt_log(digest, &operation, version, shape),
+                Algorithm::SlidingLog => {
+                    self.reclaim_logs();
+                    attempt!(SlidingLog, true)
+                }
             };
             match result {
                 Ok(output) => return output,
@@ -119,45 +127,29 @@ impl Store {
         shape: Shape,
     ) -> Result<O::Output, Miss> {
         let seen = self.table.find(digest, shape.wide, last_call_wrote())?;
+        if shape.algorithm == Algorithm::SlidingLog {
+            Logs::prefetch(seen.state);
+        }
         let now = self.clock.now_ns();
         let rule = self.published.read(shape);
         if !self.published.is_current(version) {
             return Err(Miss::Busy);
         }
-        let (output, state) = apply_in_slot(
-            shape.algorithm,
-            operation,
-            seen.state,
-            Context { rule: &rule, digest, now },
-        );
-        LAST_CALL_WROTE.set(state.is_some());
+        let at = Context { rule: &rule, digest, now };
+        if shape.algorithm == Algorithm::SlidingLog {
+            // A log changes in place, so its line is held first.
+            let hold = seen.try_hold().ok_or(Miss::Busy)?;
+            let (output, state) = self.logs.apply(operation, seen.state, at);
+            hold.write(&seen.slot, state);
+            return Ok(output);
+        }
+        let (output, state) = apply_in_slot(shape.algorithm, operation, seen.state, at);
+        note_call(state.is_some());
         if let Some(state) = state {
             seen.try_hold().ok_or(Miss::Busy)?.write(&seen.slot, state);
         } else if seen.is_idle() {
             return Err(Miss::Absent);
         }
-        Ok(output)
-    }
-
-    /// A log changes in place, so its line is held first.
-    #[inline(never)]
-    fn attempt_log<O: Operation>(
-        &self,
-        digest: u64,
-        operation: &O,
-        version: Version,
-        shape: Shape,
-    ) -> Result<O::Output, Miss> {
-        self.reclaim_logs();
-        let seen = self.table.find(digest, false, true)?;
-        let now = self.clock.now_ns();
-        let rule = self.published.read(shape);
-        if !self.published.is_current(version) {
-            return Err(Miss::Busy);
-        }
-        let hold = seen.try_hold().ok_or(Miss::Busy)?;
-        let (output, state) = self.logs.apply(operation, Context { rule: &rule, digest, now });
-        hold.write(&seen.slot, state.unwrap_or(seen.state));
         Ok(output)
     }
 
@@ -214,12 +206,10 @@ impl Store {
         shard.make_room(newcomers, rule.wide, &books, books.now)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn reclaim_logs(&self) {
         if let Some(sweep) = self.logs.reclaim_due(|| self.clock.now_ns()) {
-            let mut shard = self.table.lock(sweep as usize % self.table.shards());
-            let rule = **shard.extra();
-            self.convert(&mut shard, &rule, &rule);
+            self.sweep(sweep as usize % self.table.shards());
         }
     }
 
@@ -236,7 +226,10 @@ impl Store {
         at: Context<'_>,
     ) -> (O::Output, Option<u128>) {
         match at.rule.algorithm {
-            Algorithm::SlidingLog => self.logs.apply(operation, at),
+            Algorithm::SlidingLog => {
+                let (output, state) = self.logs.apply(operation, state, at);
+                (output, Some(state))
+            }
             algorithm => apply_in_slot(algorithm, operation, state, at),
         }
     }
@@ -244,7 +237,7 @@ impl Store {
 
 /// A rival that gets a few calls in alone saves both threads more than this wait costs.
 #[cold]
-fn give_way(backoff: &Backoff) {
+pub(crate) fn give_way(backoff: &Backoff) {
     (0..5).for_each(|_| backoff.snooze());
 }
 
@@ -269,7 +262,7 @@ pub(crate) fn apply_in_slot<O: Operation>(
 pub(crate) fn apply_to_absent<O: Operation>(operation: &O, at: Context<'_>) -> O::Output {
     match at.rule.algorithm {
         Algorithm::SlidingLog => {
-            operation.on(SlidingLog::open(at.rule, &mut Log::default(), at.now), at).0
+            operation.apply(&mut SlidingLog::open(at.rule, &mut Log::default(), at.now), at).0
         }
         algorithm => apply_in_slot(algorithm, operation, 0, at).0,
     }

@@ -94,21 +94,21 @@ impl<'t> Lines<'t> {
     }
 }
 
-/// Starts to fetch `line` and what lies after it, which is nearly always the shard's next line.
+/// Starts to fetch the cache line at an address, and the one after it.
 ///
 /// Asking for a line that is about to be written saves a second trip to the core that had it. Asking
 /// for one that is only read takes it from every other reader.
 #[inline(always)]
-pub(super) fn prefetch(_line: &Line, _to_write: bool) {
+pub(crate) fn prefetch(_address: usize, _to_write: bool) {
     #[cfg(all(target_arch = "x86_64", not(miri)))]
     // SAFETY: a prefetch is a hint that changes nothing and cannot fault, whatever the address.
     // Processors that lack `prefetchw` skip it.
     unsafe {
         use std::arch::asm;
         if _to_write {
-            asm!("prefetchw [{}]", in(reg) _line, options(nostack, preserves_flags, readonly));
+            asm!("prefetchw [{}]", in(reg) _address, options(nostack, preserves_flags, readonly));
         }
-        asm!("prefetcht0 [{} + 64]", in(reg) _line, options(nostack, preserves_flags, readonly));
+        asm!("prefetcht0 [{} + 64]", in(reg) _address, options(nostack, preserves_flags, readonly));
     }
 }
 

@@ -23,6 +23,7 @@ mod shard;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+pub(crate) use self::arena::prefetch;
 use self::arena::{Arena, Lines};
 use self::line::{AGE, HeldLine, Line, Search};
 pub(crate) use self::shard::LockedShard;
@@ -46,7 +47,7 @@ pub(crate) trait Ledger {
     fn recovers_in(&self, state: u128) -> u64;
 
     /// Learns that a key has left the table.
-    fn forget(&self, digest: u64);
+    fn forget(&self, digest: u64, state: u128);
 }
 
 /// A table whose shards each carry a `T` under their mutex.
@@ -97,7 +98,7 @@ impl<T> Table<T> {
         let lines = self.arena.lines(self.shard_of(digest));
         let home = home(digest, lines.len());
         let (mut index, mut line) = (home, lines.get(home).ok_or(Miss::Absent)?);
-        arena::prefetch(line, to_write);
+        prefetch(std::ptr::from_ref(line).addr(), to_write);
         loop {
             let sequence = line.sequence();
             match line.search(digest, wide) {

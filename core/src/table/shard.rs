@@ -138,7 +138,7 @@ impl<'t, T> LockedShard<'t, T> {
                 let tag = line.tag(slot);
                 let state = convert(tag & !AGE, line.state(slot, was_wide));
                 match ledger.rank(state) {
-                    0 => ledger.forget(tag & !AGE),
+                    0 => ledger.forget(tag & !AGE, state),
                     rank => entries.push(Entry { tag, rank, state }),
                 }
             }
@@ -199,7 +199,7 @@ impl<'t, T> LockedShard<'t, T> {
         (self.shard.crowded_until, self.shard.reliefs) = (0, 0);
         if self.table.on_full == OnFull::Evict || entries.len() > slots {
             let before = entries.len();
-            eviction::evict(entries, room, |entry| ledger.forget(entry.tag & !AGE));
+            eviction::evict(entries, room, |entry| ledger.forget(entry.tag & !AGE, entry.state));
             self.table.evicted.fetch_add((before - entries.len()) as u64, Relaxed);
         } else if !entries.is_empty()
             && let Some(excess) =

@@ -33,7 +33,7 @@ pub fn algorithms() {
     ];
     for (name, keys) in SIZES {
         let (limiters, inputs) =
-            (limits.map(|limit| filled(limiter(limit, keys), keys)), calls(keys, 1_000_000));
+            (limits.map(|limit| filled(limiter(limit, keys), keys)), calls(keys, 400_000));
         let [gcra, leaky, fixed, counter] =
             race(limiters.each_ref().map(|limiter| checks(limiter, &inputs)));
         let worst = leaky.max(fixed).max(counter) / gcra;
@@ -61,7 +61,7 @@ pub fn sliding_log() {
         let limit = format!("sliding-log {amount}/{millis}ms");
         let peer = rate_net(keys).algorithm(rate_net::Algorithm::SlidingWindowLog);
         let peer = filled(peer.quota(amount, Duration::from_millis(millis)).build(), keys);
-        let (ours, inputs) = (filled(limiter(&limit, keys), keys), calls(keys, 1_000_000));
+        let (ours, inputs) = (filled(limiter(&limit, keys), keys), calls(keys, 400_000));
         let limit = ours.limit();
         let [ours, peer] = race([checks(&ours, &inputs), checks(&peer, &inputs)]);
         println!(
@@ -78,7 +78,7 @@ pub fn several_limits() {
     for (name, keys) in SIZES {
         let [all, address, user] =
             [1, keys, keys].map(|keys| filled(limiter("1/m burst 50000000", keys), keys));
-        let inputs = calls(keys, 500_000);
+        let inputs = calls(keys, 300_000);
         for threads in [1, 2] {
             let together = |key: &String| {
                 let mut parts = [
@@ -113,7 +113,7 @@ pub fn operations() {
     for (name, keys) in SIZES {
         let [plain, scaled] = [(); 2].map(|()| filled(limiter("1/m burst 50000000", keys), keys));
         scaled.set_scale(0.5).expect("a valid scale");
-        let (inputs, hour) = (calls(keys, 500_000), Duration::from_secs(3600));
+        let (inputs, hour) = (calls(keys, 300_000), Duration::from_secs(3600));
         let times = race([
             checks(&plain, &inputs),
             turn(1, &inputs, |key| plain.peek(key, 1).remaining()),
