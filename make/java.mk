@@ -1,10 +1,13 @@
-.PHONY: jni jni-dev lint-java check-java format-java bench-java-build
+.PHONY: jni jni-dev release-jars lint-workflows lint-java check-java format-java bench-java-build bench-java
 
-lint: lint-java
+lint: lint-java lint-workflows
 check: check-java
 format: format-java
+bench: bench-java
 
 REACTOR := $(MVN) --file java/pom.xml
+# What users depend on, without the tests' and examples' modules.
+LIBRARIES := --projects :floodweir-spring-boot-starter --also-make
 
 # Builds the JNI library, and puts it where Maven packs it from.
 jni:
@@ -14,17 +17,33 @@ jni-dev:
 	scripts/build-jni dev
 
 jars: jni
-	$(REACTOR) -Prelease -Dmaven.test.skip install
+	$(REACTOR) $(LIBRARIES) -Dmaven.test.skip install
+
+# Packs every library in target/natives, and gathers the jars, sources, Javadoc and POMs in target/jars.
+release-jars:
+	$(REACTOR) $(LIBRARIES) -Prelease -Dmaven.test.skip -Dmaven.repo.local='$(CURDIR)/target/maven' install
+	mkdir -p target/jars
+	cp target/maven/io/floodweir/*/*/*.{jar,pom} target/jars
 
 # The compiler is the linter: -Xlint, -Xdoclint and -Werror.
 lint-java:
 	$(REACTOR) -Pbench spotless:check test-compile
 
+lint-workflows:
+	scripts/need actionlint shellcheck
+	actionlint .github/workflows/*.yml
+
 check-java: jni-dev
+	scripts/need redis-server
 	$(REACTOR) verify
+	scripts/try-jar java/floodweir/target/floodweir-[0-9]*[0-9].jar
 
 format-java:
 	$(REACTOR) -Pbench spotless:apply
 
 bench-java-build: jni
 	$(REACTOR) --quiet -Pbench -Dmaven.test.skip package
+
+bench-java: bench-java-build
+	java -cp 'bench/java/engine/target/classes:bench/java/engine/target/lib/*' \
+	  io.floodweir.bench.engine.Main $(FILTER)

@@ -17,6 +17,7 @@
   <description>After `package`, a module runs with the class path target/classes:target/lib/*.</description>
 
   <modules>
+    <module>engine</module>
   </modules>
 
   <properties>

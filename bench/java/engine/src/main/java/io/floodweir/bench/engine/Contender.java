@@ -1,0 +1,124 @@
+package io.floodweir.bench.engine;
+
+import com.github.benmanes.caffeine.cache.Cache;
+import com.github.benmanes.caffeine.cache.Caffeine;
+import com.google.common.util.concurrent.RateLimiter;
+import io.floodweir.Limit;
+import io.floodweir.Limiter;
+import io.floodweir.Request;
+import io.floodweir.Rules;
+import io.floodweir.RulesConfig;
+import io.github.bucket4j.Bandwidth;
+import io.github.bucket4j.Bucket;
+import io.github.bucket4j.local.SynchronizationStrategy;
+import io.github.resilience4j.ratelimiter.RateLimiterConfig;
+import java.time.Duration;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Function;
+import java.util.function.Supplier;
+import java.util.function.ToLongFunction;
+
+/** The ways to decide one key. All calls are allowed, and no key recovers during a run. */
+public enum Contender {
+  /** Only makes the key, as all the others also do. */
+  NOTHING(() -> key -> key.charAt(7)),
+  CHECK(() -> floodweir(limiter -> key -> limiter.check(key).remaining())),
+  TRY_ACQUIRE(() -> floodweir(limiter -> key -> limiter.tryAcquire(key) ? 1 : 0)),
+  THREE_CHECKS(() -> threeLimits(false)),
+  CHECK_ALL(() -> threeLimits(true)),
+  RULES(Contender::rules),
+  BUCKET4J(() -> bucket4j(SynchronizationStrategy.LOCK_FREE)),
+  BUCKET4J_SYNCHRONIZED(() -> bucket4j(SynchronizationStrategy.SYNCHRONIZED)),
+  BUCKET4J_CAFFEINE(Contender::bucket4jInCaffeine),
+  GUAVA(Contender::guava),
+  /** It has no keys, so it runs only with one. */
+  RESILIENCE4J(Contender::resilience4j);
+
+  private static final long BURST = 1_000_000_000;
+  private static final String LIMIT = "1/s burst " + BURST;
+  private static final int MAX_KEYS = 2_000_000;
+
+  private final Supplier<ToLongFunction<String>> factory;
+
+  Contender(Supplier<ToLongFunction<String>> factory) {
+    this.factory = factory;
+  }
+
+  ToLongFunction<String> start() {
+    return factory.get();
+  }
+
+  private static Limiter limiter() {
+    return Limiter.builder(Limit.parse(LIMIT)).maxKeys(MAX_KEYS).build();
+  }
+
+  private static ToLongFunction<String> floodweir(Function<Limiter, ToLongFunction<String>> use) {
+    return use.apply(limiter());
+  }
+
+  private static ToLongFunction<String> threeLimits(boolean atOnce) {
+    Limiter a = limiter();
+    Limiter b = limiter();
+    Limiter c = limiter();
+    return atOnce
+        ? key ->
+            Limiter.checkAll(a.charge("", 1), b.charge(key, 1), c.charge(key, 1)).isAllowed()
+                ? 1
+                : 0
+        : key ->
+            a.check("").isAllowed() && b.check(key).isAllowed() && c.check(key).isAllowed() ? 1 : 0;
+  }
+
+  private static ToLongFunction<String> rules() {
+    String yaml = "floodweir: {rules: {api: {match: /api/**, key: 'header:x-id', limit: %s}}}";
+    Rules rules = Rules.of(RulesConfig.ofYaml(yaml.formatted(LIMIT)));
+    return key -> {
+      Request request = new Request("GET", "/api/orders/7").peer("192.0.2.1").header("x-id", key);
+      return rules.check(request).verdict().remaining();
+    };
+  }
+
+  private static Function<String, Bucket> buckets(SynchronizationStrategy strategy) {
+    Bandwidth limit =
+        Bandwidth.builder().capacity(BURST).refillGreedy(1, Duration.ofSeconds(1)).build();
+    return key -> Bucket.builder().addLimit(limit).withSynchronizationStrategy(strategy).build();
+  }
+
+  private static ToLongFunction<String> bucket4j(SynchronizationStrategy strategy) {
+    Function<String, Bucket> buckets = inMap(buckets(strategy));
+    return key -> buckets.apply(key).tryConsumeAndReturnRemaining(1).getRemainingTokens();
+  }
+
+  private static ToLongFunction<String> bucket4jInCaffeine() {
+    Function<String, Bucket> make = buckets(SynchronizationStrategy.LOCK_FREE);
+    Cache<String, Bucket> cache = Caffeine.newBuilder().maximumSize(MAX_KEYS).build();
+    return key -> cache.get(key, make).tryConsumeAndReturnRemaining(1).getRemainingTokens();
+  }
+
+  /** Guava cannot tell what remains, and has no burst, so it gets a rate that is never reached. */
+  private static ToLongFunction<String> guava() {
+    Function<String, RateLimiter> limiters = inMap(key -> RateLimiter.create(1e12));
+    return key -> limiters.apply(key).tryAcquire() ? 1 : 0;
+  }
+
+  private static ToLongFunction<String> resilience4j() {
+    RateLimiterConfig config =
+        RateLimiterConfig.custom()
+            .limitForPeriod(Integer.MAX_VALUE)
+            .limitRefreshPeriod(Duration.ofSeconds(1))
+            .timeoutDuration(Duration.ZERO)
+            .build();
+    var limiter = io.github.resilience4j.ratelimiter.RateLimiter.of("shared", config);
+    return key -> limiter.acquirePermission() ? 1 : 0;
+  }
+
+  /** Tries a plain read first, which is faster than {@code computeIfAbsent} alone. */
+  private static <T> Function<String, T> inMap(Function<String, T> make) {
+    Map<String, T> map = new ConcurrentHashMap<>();
+    return key -> {
+      T known = map.get(key);
+      return known != null ? known : map.computeIfAbsent(key, make);
+    };
+  }
+}
