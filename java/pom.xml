@@ -26,6 +26,7 @@
     <module>floodweir</module>
     <module>floodweir-spring-boot-starter</module>
     <module>boot3-tests</module>
+    <module>../examples/spring-shop</module>
   </modules>
 
   <properties>

@@ -1,7 +1,10 @@
 package io.floodweir.spring.support;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
+import static org.awaitility.Awaitility.await;
 
+import io.floodweir.ManualClock;
+import io.floodweir.spring.RequestLoad;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.net.URI;
@@ -9,6 +12,7 @@ import java.net.http.HttpClient;
 import java.net.http.HttpRequest;
 import java.net.http.HttpResponse;
 import java.time.Duration;
+import java.time.Instant;
 import java.util.ArrayList;
 import java.util.EnumSet;
 import java.util.List;
@@ -28,6 +32,9 @@ import org.springframework.util.ClassUtils;
 
 /** A Boot application on a real server on loopback. It uses only what Boot 3.5 and 4 share. */
 public record TestApp(ConfigurableApplicationContext context) implements AutoCloseable {
+  /** Where the manual clock starts: a midnight, so at the start of every window. */
+  public static final Instant START = Instant.ofEpochSecond(1798848000);
+
   private static final HttpClient CLIENT =
       HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).build();
 
@@ -50,6 +57,20 @@ public record TestApp(ConfigurableApplicationContext context) implements AutoClo
 
   public <T> T bean(Class<T> type) {
     return context.getBean(type);
+  }
+
+  /** The rules' clock, which stands still until a test moves it. */
+  public ManualClock clock() {
+    return bean(ManualClock.class);
+  }
+
+  /** Waits until the filter has ended every ticket, which may be just after the response. */
+  public void awaitIdle() {
+    await()
+        .atMost(Duration.ofMinutes(1))
+        .pollDelay(Duration.ZERO)
+        .pollInterval(Duration.ofMillis(2))
+        .until(() -> bean(RequestLoad.class).inFlight() == 0);
   }
 
   public Reply get(String target, String... headers) {
@@ -96,6 +117,7 @@ public record TestApp(ConfigurableApplicationContext context) implements AutoClo
     private final List<String> arguments = new ArrayList<>();
     private final SpringApplicationBuilder application = new SpringApplicationBuilder(Root.class);
     private String yaml = "";
+    private boolean manualClock = true;
 
     private Builder(Stack stack) {
       this.stack = stack;
@@ -128,6 +150,11 @@ public record TestApp(ConfigurableApplicationContext context) implements AutoClo
       return this;
     }
 
+    public Builder systemClock() {
+      manualClock = false;
+      return this;
+    }
+
     public TestApp start() {
       return new TestApp(
           application
@@ -148,6 +175,9 @@ public record TestApp(ConfigurableApplicationContext context) implements AutoClo
     private void prepare(GenericApplicationContext context) {
       for (PropertySource<?> source : parse("application.yml", yaml)) {
         context.getEnvironment().getPropertySources().addBefore("defaultProperties", source);
+      }
+      if (manualClock) {
+        context.registerBean(ManualClock.class, () -> new ManualClock(START));
       }
       // Boot prefers Tomcat when both servers are on the class path.
       if (stack == Stack.NETTY && ClassUtils.isPresent(BOOT3_NETTY, null)) {

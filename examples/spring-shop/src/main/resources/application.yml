@@ -1,0 +1,35 @@
+spring:
+  application:
+    name: shop
+
+server:
+  address: 127.0.0.1 # the passwords of this example are public
+  servlet.session.cookie.same-site: strict
+
+management:
+  endpoints.web.exposure.include: [health, prometheus, floodweir]
+
+# The limits are low, so that a few requests reach them.
+floodweir:
+  exclude: /actuator/**
+  rules:
+    each-address:
+      key: ip
+      limit: 200/s
+    login:
+      match: POST /login
+      key: ip
+      limit: sliding-log 8/15m
+      ban: {after: 2/10m, for: [1h, 24h]}
+    failed-logins:
+      match: POST /login
+      key: param:username+ip # the account alone would let anyone lock its owner out
+      limit: 3/15m
+      count-status: 401
+    api:
+      match: /api/**
+      key: [user, ip]
+      limit: 25/h
+      plans: {anonymous: 3/h, pro: 200/s burst 500, enterprise: unlimited}
+      costs:
+        - {match: POST /api/payment/confirm, cost: 20}

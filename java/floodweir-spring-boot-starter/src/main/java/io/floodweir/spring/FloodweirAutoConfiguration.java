@@ -1,0 +1,77 @@
+package io.floodweir.spring;
+
+import io.floodweir.ManualClock;
+import io.floodweir.Rules;
+import io.floodweir.spring.config.EnvironmentRules;
+import io.floodweir.spring.config.ForwardHeaders;
+import java.util.List;
+import org.springframework.beans.factory.ObjectProvider;
+import org.springframework.beans.factory.SmartInitializingSingleton;
+import org.springframework.boot.autoconfigure.AutoConfiguration;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
+import org.springframework.cloud.context.environment.EnvironmentChangeEvent;
+import org.springframework.context.ApplicationEventPublisher;
+import org.springframework.context.ApplicationListener;
+import org.springframework.context.annotation.Bean;
+import org.springframework.context.annotation.Configuration;
+import org.springframework.context.annotation.Lazy;
+import org.springframework.core.env.ConfigurableEnvironment;
+
+/**
+ * Makes the {@link Rules} from the {@code floodweir} properties.
+ *
+ * <p>The beans are lazy rather than conditional: with {@code floodweir.enabled=false} the native
+ * library is not loaded, yet code that injects the rules still starts, and they allow everything.
+ */
+@AutoConfiguration
+public final class FloodweirAutoConfiguration {
+  @Bean
+  @Lazy
+  @ConditionalOnMissingBean
+  Rules floodweirRules(ConfigurableEnvironment environment, ObjectProvider<ManualClock> clock) {
+    Rules.Builder rules =
+        Rules.builder(EnvironmentRules.read(environment, List.of()))
+            .application(environment.getProperty("spring.application.name"))
+            .trustPrivateProxies(ForwardHeaders.areHandled(environment));
+    clock.ifAvailable(rules::clock);
+    return rules.build();
+  }
+
+  @Bean
+  @ConditionalOnFloodweir
+  SmartInitializingSingleton floodweirStartupCheck(ObjectProvider<Rules> rules) {
+    return rules::getObject;
+  }
+
+  @Bean
+  @Lazy
+  RulesReloader floodweirRulesReloader(
+      Rules rules,
+      ConfigurableEnvironment environment,
+      ObjectProvider<RulesGuard> guards,
+      ApplicationEventPublisher events) {
+    return new RulesReloader(rules, environment, guards, events);
+  }
+
+  @Bean
+  RequestLoad floodweirRequestLoad() {
+    return new RequestLoad();
+  }
+
+  @Configuration(proxyBeanMethods = false)
+  @ConditionalOnFloodweir
+  @ConditionalOnClass(EnvironmentChangeEvent.class)
+  static class CloudRefresh {
+    @Bean
+    ApplicationListener<EnvironmentChangeEvent> floodweirRefreshListener(RulesReloader reloader) {
+      // Not a lambda, whose event type Spring cannot always see.
+      return new ApplicationListener<EnvironmentChangeEvent>() {
+        @Override
+        public void onApplicationEvent(EnvironmentChangeEvent event) {
+          reloader.reloadOrLog();
+        }
+      };
+    }
+  }
+}

@@ -1,0 +1,37 @@
+package io.floodweir.spring.config;
+
+import java.util.List;
+
+/** The settings of one of the {@code rules}, for editors: a limiter's, and those of requests. */
+public interface RuleProperties extends LimiterProperties {
+  /** The requests that the rule covers, as {@code [METHOD] PATTERN}. */
+  void setMatch(List<String> match);
+
+  /** Patterns of requests that this rule leaves out. */
+  void setExclude(List<String> exclude);
+
+  /** Client addresses and ranges that this rule leaves out. */
+  void setExempt(List<String> exempt);
+
+  /** Whom to count: the first alternative that the request has. */
+  void setKey(List<String> key);
+
+  /** What to do with a request that has no alternative of the key. */
+  void setOnMissing(OnMissing onMissing);
+
+  /** Costs by pattern; the first that matches applies. */
+  void setCosts(List<Cost> costs);
+
+  interface Cost {
+    /** The requests that have this cost, as {@code [METHOD] PATTERN}. */
+    void setMatch(List<String> match);
+
+    /** A number, or {@code attr:NAME}. */
+    void setCost(String cost);
+  }
+
+  enum OnMissing {
+    IP,
+    SKIP
+  }
+}

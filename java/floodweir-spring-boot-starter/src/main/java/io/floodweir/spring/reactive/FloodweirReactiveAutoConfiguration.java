@@ -1,0 +1,110 @@
+package io.floodweir.spring.reactive;
+
+import io.floodweir.Rules;
+import io.floodweir.spring.ConditionalOnFloodweir;
+import io.floodweir.spring.FloodweirAutoConfiguration;
+import io.floodweir.spring.RequestLoad;
+import io.floodweir.spring.identity.Principals;
+import java.util.List;
+import java.util.function.Supplier;
+import org.springframework.beans.factory.ListableBeanFactory;
+import org.springframework.beans.factory.ObjectProvider;
+import org.springframework.boot.autoconfigure.AutoConfiguration;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnBean;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnWebApplication;
+import org.springframework.context.annotation.Bean;
+import org.springframework.context.annotation.Configuration;
+import org.springframework.core.annotation.Order;
+import org.springframework.core.env.Environment;
+import org.springframework.http.codec.FormHttpMessageReader;
+import org.springframework.http.codec.ServerCodecConfigurer;
+import org.springframework.security.web.server.SecurityWebFilterChain;
+import org.springframework.security.web.server.WebFilterChainProxy;
+import org.springframework.util.function.SingletonSupplier;
+import org.springframework.web.cors.reactive.CorsWebFilter;
+import org.springframework.web.reactive.HandlerMapping;
+import org.springframework.web.server.WebFilter;
+import reactor.core.publisher.Flux;
+import reactor.core.publisher.Mono;
+
+/** Puts the rules in front of a WebFlux application. */
+@AutoConfiguration(
+    after = FloodweirAutoConfiguration.class,
+    afterName = {
+      "org.springframework.boot.autoconfigure.security.reactive.ReactiveSecurityAutoConfiguration",
+      "org.springframework.boot.security.autoconfigure.web.reactive.ReactiveWebSecurityAutoConfiguration"
+    })
+@ConditionalOnFloodweir
+@ConditionalOnWebApplication(type = ConditionalOnWebApplication.Type.REACTIVE)
+public final class FloodweirReactiveAutoConfiguration {
+  @Bean
+  @ConditionalOnMissingBean(name = "floodweirWebFilter")
+  WebFilter floodweirWebFilter(
+      Rules rules,
+      ReactiveRefusals refusals,
+      RequestLoad load,
+      ObjectProvider<Logins> logins,
+      ObjectProvider<ServerCodecConfigurer> codecs,
+      ListableBeanFactory beans) {
+    FormHttpMessageReader formReader =
+        codecs.stream()
+            .flatMap(configurer -> configurer.getReaders().stream())
+            .filter(FormHttpMessageReader.class::isInstance)
+            .map(FormHttpMessageReader.class::cast)
+            .findFirst()
+            .orElseGet(FormHttpMessageReader::new);
+    return new RateLimitWebFilter(
+        rules,
+        new Gate(refusals, load),
+        beans.containsBean("floodweirIdentityWebFilter"),
+        logins.getIfAvailable(() -> exchange -> Mono.just(false)),
+        formReader);
+  }
+
+  @Bean
+  @ConditionalOnBean(ReactiveIdentityResolver.class)
+  WebFilter floodweirIdentityWebFilter(
+      List<ReactiveIdentityResolver> resolvers, ReactiveRefusals refusals, RequestLoad load) {
+    return new IdentityWebFilter(resolvers, new Gate(refusals, load));
+  }
+
+  @Bean
+  ReactiveRefusals floodweirReactiveRefusals(
+      ObjectProvider<ReactiveRefusalHandler> handler, List<CorsPolicy> corsPolicies) {
+    return new ReactiveRefusals(
+        handler.getIfAvailable(() -> ReactiveRefusalHandler.PROBLEM_DETAILS), corsPolicies);
+  }
+
+  @Bean
+  @Order(0)
+  CorsPolicy floodweirFilterCorsPolicy(ObjectProvider<CorsWebFilter> beans) {
+    Supplier<List<CorsWebFilter>> filters =
+        SingletonSupplier.of(() -> beans.orderedStream().toList());
+    return exchange -> CorsPolicy.runFilters(Flux.fromIterable(filters.get()), exchange);
+  }
+
+  /** Looking up a request's handler is what applies its CORS configuration. */
+  @Bean
+  CorsPolicy floodweirMappingCorsPolicy(ObjectProvider<HandlerMapping> beans) {
+    Supplier<List<HandlerMapping>> mappings =
+        SingletonSupplier.of(() -> beans.orderedStream().toList());
+    return exchange ->
+        Flux.fromIterable(mappings.get())
+            .concatMap(mapping -> mapping.getHandler(exchange))
+            .next()
+            .then();
+  }
+
+  @Configuration(proxyBeanMethods = false)
+  @ConditionalOnClass(WebFilterChainProxy.class)
+  @ConditionalOnBean(type = "org.springframework.security.web.server.WebFilterChainProxy")
+  static class Security {
+    @Bean
+    ReactiveSecurity floodweirReactiveSecurity(
+        ObjectProvider<SecurityWebFilterChain> chains, Environment environment) {
+      return new ReactiveSecurity(chains, new Principals(environment));
+    }
+  }
+}

@@ -1,0 +1,118 @@
+package io.floodweir.spring.servlet;
+
+import io.floodweir.Rules;
+import io.floodweir.spring.ConditionalOnFloodweir;
+import io.floodweir.spring.FloodweirAutoConfiguration;
+import io.floodweir.spring.RequestLoad;
+import io.floodweir.spring.identity.Principals;
+import jakarta.servlet.DispatcherType;
+import jakarta.servlet.Filter;
+import java.util.List;
+import java.util.function.Supplier;
+import java.util.stream.Stream;
+import org.springframework.beans.factory.ListableBeanFactory;
+import org.springframework.beans.factory.ObjectProvider;
+import org.springframework.boot.autoconfigure.AutoConfiguration;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnBean;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnWebApplication;
+import org.springframework.boot.web.servlet.FilterRegistration;
+import org.springframework.boot.web.servlet.FilterRegistrationBean;
+import org.springframework.context.annotation.Bean;
+import org.springframework.context.annotation.Configuration;
+import org.springframework.core.Ordered;
+import org.springframework.core.annotation.Order;
+import org.springframework.core.env.Environment;
+import org.springframework.security.web.SecurityFilterChain;
+import org.springframework.util.function.SingletonSupplier;
+import org.springframework.web.filter.CorsFilter;
+import org.springframework.web.servlet.HandlerMapping;
+
+/** Puts the rules in front of a servlet application. */
+@AutoConfiguration(
+    after = FloodweirAutoConfiguration.class,
+    afterName = {
+      "org.springframework.boot.autoconfigure.security.servlet.SecurityAutoConfiguration",
+      "org.springframework.boot.security.autoconfigure.web.servlet.ServletWebSecurityAutoConfiguration"
+    })
+@ConditionalOnFloodweir
+@ConditionalOnWebApplication(type = ConditionalOnWebApplication.Type.SERVLET)
+public final class FloodweirServletAutoConfiguration {
+  @Bean
+  @ConditionalOnMissingBean(name = "floodweirFilter")
+  FilterRegistrationBean<Filter> floodweirFilter(
+      Rules rules,
+      ServletRefusals refusals,
+      RequestLoad load,
+      ObjectProvider<Logins> logins,
+      ListableBeanFactory beans,
+      Environment environment) {
+    FilterRegistrationBean<Filter> registration =
+        new FilterRegistrationBean<>(
+            new RateLimitFilter(
+                rules,
+                new Gate(refusals, load),
+                beans.containsBean("floodweirIdentityFilter"),
+                logins.getIfAvailable(() -> request -> false)));
+    registration.setName("floodweirFilter");
+    registration.setDispatcherTypes(DispatcherType.REQUEST);
+    int security = environment.getProperty("spring.security.filter.order", Integer.class, -100);
+    registration.setOrder(Math.max(security, Ordered.HIGHEST_PRECEDENCE + 1) - 1);
+    return registration;
+  }
+
+  // Boot would put a FilterRegistrationBean ahead of the application's unordered filters.
+  // Forwards are included, or a filter that rewrites URLs would carry requests past this one.
+  @Bean
+  @ConditionalOnBean(ServletIdentityResolver.class)
+  @FilterRegistration(dispatcherTypes = {DispatcherType.REQUEST, DispatcherType.FORWARD})
+  IdentityFilter floodweirIdentityFilter(
+      List<ServletIdentityResolver> resolvers, ServletRefusals refusals, RequestLoad load) {
+    return new IdentityFilter(resolvers, new Gate(refusals, load));
+  }
+
+  @Bean
+  ServletRefusals floodweirServletRefusals(
+      ObjectProvider<ServletRefusalHandler> handler, List<CorsPolicy> corsPolicies) {
+    return new ServletRefusals(
+        handler.getIfAvailable(() -> ServletRefusalHandler.PROBLEM_DETAILS), corsPolicies);
+  }
+
+  @Bean
+  @Order(0)
+  CorsPolicy floodweirFilterCorsPolicy(
+      ObjectProvider<CorsFilter> beans, ObjectProvider<FilterRegistrationBean<?>> registrations) {
+    Supplier<List<Filter>> filters =
+        SingletonSupplier.of(
+            () ->
+                Stream.<Filter>concat(
+                        beans.orderedStream(),
+                        registrations
+                            .orderedStream()
+                            .filter(FilterRegistrationBean::isEnabled)
+                            .map(FilterRegistrationBean::getFilter))
+                    .toList());
+    return (request, response) -> CorsPolicy.runFilters(filters.get(), request, response);
+  }
+
+  @Configuration(proxyBeanMethods = false)
+  @ConditionalOnClass(HandlerMapping.class)
+  static class Mvc {
+    @Bean
+    CorsPolicy floodweirMvcCorsPolicy(ObjectProvider<HandlerMapping> mappings) {
+      return new MvcCorsPolicy(SingletonSupplier.of(() -> mappings.orderedStream().toList()));
+    }
+  }
+
+  @Configuration(proxyBeanMethods = false)
+  @ConditionalOnClass(SecurityFilterChain.class)
+  @ConditionalOnBean(name = "springSecurityFilterChain")
+  static class Security {
+    @Bean
+    ServletSecurity floodweirServletSecurity(
+        ObjectProvider<SecurityFilterChain> chains, Environment environment) {
+      return new ServletSecurity(chains, new Principals(environment));
+    }
+  }
+}

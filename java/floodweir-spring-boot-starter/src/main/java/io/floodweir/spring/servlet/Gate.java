@@ -1,0 +1,37 @@
+package io.floodweir.spring.servlet;
+
+import io.floodweir.Ticket;
+import io.floodweir.Verdict;
+import io.floodweir.spring.RequestLoad;
+import jakarta.servlet.ServletException;
+import jakarta.servlet.http.HttpServletRequest;
+import jakarta.servlet.http.HttpServletResponse;
+import java.io.IOException;
+
+/** Carries out one step of a ticket. */
+record Gate(ServletRefusals refusals, RequestLoad load) {
+  /** Waits for the verdict. Sets its headers and returns true, or refuses and returns false. */
+  boolean admits(Ticket ticket, HttpServletRequest request, HttpServletResponse response)
+      throws IOException, ServletException {
+    Verdict verdict = ticket.isDone() ? ticket.verdict() : await(ticket);
+    if (!verdict.isAllowed()) {
+      ticket.close();
+      refusals.refuse(request, response, verdict);
+      return false;
+    }
+    verdict.headers(response, HttpServletResponse::setHeader);
+    return true;
+  }
+
+  private Verdict await(Ticket ticket) throws ServletException {
+    load.waitStarted();
+    try {
+      return ticket.await();
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+      throw new ServletException("Interrupted while waiting for a rate limit", e);
+    } finally {
+      load.waitEnded();
+    }
+  }
+}

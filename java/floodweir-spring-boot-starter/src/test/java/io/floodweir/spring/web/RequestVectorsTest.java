@@ -1,0 +1,104 @@
+package io.floodweir.spring.web;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.floodweir.spring.support.Reply;
+import io.floodweir.spring.support.SharedApps;
+import io.floodweir.spring.support.Stack;
+import io.floodweir.spring.support.TestApp;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Instant;
+import java.util.ArrayList;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.extension.RegisterExtension;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.Arguments;
+import org.junit.jupiter.params.provider.MethodSource;
+import org.yaml.snakeyaml.Yaml;
+
+/** Runs requests.json over HTTP. The test is a trusted proxy, and a vector's peer its client. */
+@SuppressWarnings("unchecked")
+class RequestVectorsTest {
+  @RegisterExtension
+  static final SharedApps APPS =
+      new SharedApps(
+          app -> app.with(Endpoints.class, Endpoints.Identities.class, CorsTest.ByMapping.class));
+
+  static Stream<Arguments> vectors() throws IOException {
+    Path file = Path.of(System.getProperty("floodweir.root"), "tests/vectors/requests.json");
+    List<Map<String, Object>> cases = new Yaml().load(Files.readString(file));
+    return Stream.of(Stack.values())
+        .flatMap(stack -> cases.stream().map(c -> Arguments.of(stack, c.get("name"), c)));
+  }
+
+  @ParameterizedTest(name = "{0}: {1}")
+  @MethodSource("vectors")
+  void vectorPasses(Stack stack, String name, Map<String, Object> vector) {
+    Map<String, Object> block = new LinkedHashMap<>(map(vector, "floodweir"));
+    List<String> proxies = new ArrayList<>(List.of("127.0.0.1"));
+    proxies.addAll((List<String>) block.getOrDefault("trusted-proxies", List.of()));
+    block.put("trusted-proxies", proxies);
+    TestApp app = APPS.on(stack, new Yaml().dump(block));
+    // The clock is shared and never goes back, so each vector runs whole days after its own time.
+    long shift =
+        ((app.clock().now().getEpochSecond() - TestApp.START.getEpochSecond()) / 86400 + 1) * 86400;
+
+    for (Map<String, Object> request : (List<Map<String, Object>>) vector.get("requests")) {
+      long millis = Math.round(((Number) request.get("time")).doubleValue() * 1000);
+      app.clock().set(Instant.ofEpochMilli(millis).plusSeconds(shift));
+      Reply reply =
+          app.send(
+              (String) request.get("method"), (String) request.get("path"), "", headers(request));
+      app.awaitIdle();
+
+      Map<String, Object> expected = map(request, "expect");
+      Object status = expected.get("status");
+      assertThat(reply.status())
+          .as("%s", request)
+          .isEqualTo(status.equals(200) ? request.getOrDefault("status", 200) : status);
+      if (expected.containsKey("rule")) {
+        assertThat(reply.body()).as("%s", request).contains("\"" + expected.get("rule") + "\"");
+      }
+      map(expected, "headers")
+          .forEach(
+              (header, value) ->
+                  assertThat(reply.header(header))
+                      .as("%s of %s", header, request)
+                      .isEqualTo(
+                          header.equals("X-RateLimit-Reset")
+                              ? Long.toString(Long.parseLong((String) value) + shift)
+                              : value));
+    }
+  }
+
+  private static String[] headers(Map<String, Object> request) {
+    List<String> headers = new ArrayList<>();
+    map(request, "headers").forEach((name, value) -> headers.addAll(List.of(name, (String) value)));
+    headers.addAll(List.of("X-Forwarded-For", (String) request.get("peer")));
+    Map.of(
+            "user",
+            "Test-User",
+            "api-key",
+            "Test-Api-Key",
+            "plan",
+            "Test-Plan",
+            "status",
+            "X-Status")
+        .forEach(
+            (field, name) -> {
+              if (request.containsKey(field)) {
+                headers.addAll(List.of(name, request.get(field).toString()));
+              }
+            });
+    return headers.toArray(String[]::new);
+  }
+
+  private static Map<String, Object> map(Map<String, Object> parent, String name) {
+    return (Map<String, Object>) parent.getOrDefault(name, Map.of());
+  }
+}

@@ -1,0 +1,18 @@
+.PHONY: check-spring
+
+check: check-spring
+
+demo: jni
+	scripts/need curl
+	$(REACTOR) --quiet --projects :spring-shop --also-make -Dmaven.test.skip package
+	examples/spring-shop/demo.sh
+
+# The reactor has run the starter's tests on Boot 4 and 3.5, and packaged the shop.
+check-spring: check-java
+	scripts/need curl
+	examples/spring-shop/demo.sh
+
+check-java: need-redis-for-spring
+.PHONY: need-redis-for-spring
+need-redis-for-spring:
+	scripts/need redis-server
