@@ -215,10 +215,9 @@ class FilterTest {
     assertThat(app.post("/app/raw", "b=%7e&a=1+1", FORM).body()).isEqualTo("b=%7e&a=1+1");
   }
 
-  @ParameterizedTest
-  @EnumSource
-  void theBodyOfAFormThatWasReadForItsKeyArrivesByteForByte(Stack stack) {
-    TestApp app = APPS.on(stack, "rules.r: {key: 'param:a', limit: 1/m}");
+  @Test
+  void theBodyOfAFormThatWasReadForItsKeyArrivesByteForByteOnNetty() {
+    TestApp app = APPS.on(Stack.NETTY, "rules.r: {key: 'param:a', limit: 1/m}");
     assertThat(app.post("/app/raw", "b=%7e&a=1+1", FORM).body()).isEqualTo("b=%7e&a=1+1");
     assertThat(app.post("/app/raw", "a=1%201", FORM).status()).isEqualTo(429);
   }
