@@ -19,7 +19,7 @@ import org.springframework.core.io.ByteArrayResource;
  * Hands the {@code floodweir} properties to the engine, which alone knows what they mean.
  *
  * <p>Boot's binder is not used. With no Java type to bind to, it would merge lists by index across
- * profiles, and it drops non-ASCII characters from the names of plans.
+ * profiles, and it silently drops non-ASCII characters from names.
  */
 public final class EnvironmentRules {
   private static final String OVERRIDES = "the reloaded text";

@@ -7,6 +7,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.regex.Pattern;
 import org.springframework.boot.origin.Origin;
 import org.springframework.boot.origin.OriginLookup;
 import org.springframework.core.env.EnumerablePropertySource;
@@ -18,6 +19,9 @@ import org.springframework.core.env.SystemEnvironmentPropertySource;
  * even a list. Settings keep the place where they first appeared, as the order of rules counts.
  */
 final class MergedProperties {
+  private static final Pattern NUMERIC_NAME =
+      Pattern.compile("(^rules|^limiters|\\.plans)\\[(\\d+)]");
+
   private final Map<PropertyPath, List<Entry>> settings = new LinkedHashMap<>();
   private final ProcessSettings process = new ProcessSettings(settings.keySet());
 
@@ -56,7 +60,9 @@ final class MergedProperties {
     if (source.getName().equals(StandardEnvironment.SYSTEM_PROPERTIES_PROPERTY_SOURCE_NAME)) {
       return process.ofSystemProperty(key);
     }
-    return Optional.of(PropertyPath.PREFIX + key.substring(PropertyPath.PREFIX.length()));
+    // Boot's YAML reader spells the rule or plan `404` like the index of a list.
+    String name = key.substring(PropertyPath.PREFIX.length());
+    return Optional.of(PropertyPath.PREFIX + NUMERIC_NAME.matcher(name).replaceAll("$1.$2"));
   }
 
   private static Entry entry(String name, String key, EnumerablePropertySource<?> source) {

@@ -5,6 +5,7 @@ import io.floodweir.spring.ConditionalOnFloodweir;
 import io.floodweir.spring.FloodweirAutoConfiguration;
 import io.floodweir.spring.RequestLoad;
 import io.floodweir.spring.identity.Principals;
+import io.floodweir.spring.identity.Steps;
 import java.util.List;
 import java.util.function.Supplier;
 import org.springframework.beans.factory.ListableBeanFactory;
@@ -13,6 +14,7 @@ import org.springframework.boot.autoconfigure.AutoConfiguration;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnBean;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnProperty;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnWebApplication;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Configuration;
@@ -45,6 +47,7 @@ public final class FloodweirReactiveAutoConfiguration {
       Rules rules,
       ReactiveRefusals refusals,
       RequestLoad load,
+      ObjectProvider<ReactiveIdentityResolver> resolvers,
       ObjectProvider<Logins> logins,
       ObjectProvider<ServerCodecConfigurer> codecs,
       ListableBeanFactory beans) {
@@ -59,12 +62,14 @@ public final class FloodweirReactiveAutoConfiguration {
         rules,
         new Gate(refusals, load),
         beans.containsBean("floodweirIdentityWebFilter"),
+        resolvers.orderedStream().toList(),
         logins.getIfAvailable(() -> exchange -> Mono.just(false)),
         formReader);
   }
 
   @Bean
   @ConditionalOnBean(ReactiveIdentityResolver.class)
+  @ConditionalOnProperty(name = Steps.IDENTIFY_FIRST, havingValue = "false", matchIfMissing = true)
   WebFilter floodweirIdentityWebFilter(
       List<ReactiveIdentityResolver> resolvers, ReactiveRefusals refusals, RequestLoad load) {
     return new IdentityWebFilter(resolvers, new Gate(refusals, load));
@@ -104,6 +109,7 @@ public final class FloodweirReactiveAutoConfiguration {
     @Bean
     ReactiveSecurity floodweirReactiveSecurity(
         ObjectProvider<SecurityWebFilterChain> chains, Environment environment) {
+      Steps.requireTwo(environment);
       return new ReactiveSecurity(chains, new Principals(environment));
     }
   }

@@ -17,7 +17,7 @@ record Gate(ReactiveRefusals refusals, RequestLoad load) {
       return pass(ticket.verdict(), exchange, next);
     }
     load.waitStarted();
-    // A client that leaves cancels the future, which gives its turn back.
+    // A client that leaves cancels the future, which closes the ticket.
     return Mono.fromFuture(ticket.future())
         .doFinally(signal -> load.waitEnded())
         // The few threads that complete every ticket must not run the application's handlers.

@@ -1,6 +1,5 @@
 package io.floodweir.spring.reactive;
 
-import io.floodweir.Identity;
 import io.floodweir.Request;
 import io.floodweir.Ticket;
 import java.util.List;
@@ -33,13 +32,9 @@ final class IdentityWebFilter implements WebFilter {
     if (begun == null || !begun.ticket().needsIdentity()) {
       return chain.filter(exchange);
     }
-    Identity identity = new Identity();
-    Mono<Void> resolved = Mono.empty();
-    for (ReactiveIdentityResolver resolver : resolvers) {
-      resolved = resolved.then(Mono.defer(() -> resolver.resolve(exchange, identity)));
-    }
-    return resolved.then(
-        Mono.defer(
-            () -> gate.pass(begun.ticket().identify(begun.request(), identity), exchange, chain)));
+    return ReactiveRequests.identify(exchange, resolvers)
+        .flatMap(
+            identity ->
+                gate.pass(begun.ticket().identify(begun.request(), identity), exchange, chain));
   }
 }

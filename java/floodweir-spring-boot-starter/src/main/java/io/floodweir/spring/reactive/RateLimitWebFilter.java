@@ -28,6 +28,7 @@ final class RateLimitWebFilter implements WebFilter, Ordered {
   private final Rules rules;
   private final Gate gate;
   private final boolean identityFollows;
+  private final List<ReactiveIdentityResolver> resolvers;
   private final Logins logins;
   private final FormHttpMessageReader formReader;
 
@@ -36,11 +37,13 @@ final class RateLimitWebFilter implements WebFilter, Ordered {
       Rules rules,
       Gate gate,
       boolean identityFollows,
+      List<ReactiveIdentityResolver> resolvers,
       Logins logins,
       FormHttpMessageReader formReader) {
     this.rules = rules;
     this.gate = gate;
     this.identityFollows = identityFollows;
+    this.resolvers = resolvers;
     this.logins = logins;
     this.formReader = formReader;
   }
@@ -75,8 +78,12 @@ final class RateLimitWebFilter implements WebFilter, Ordered {
   }
 
   private Mono<Void> begin(Request described, ServerWebExchange exchange, WebFilterChain chain) {
-    if (!identityFollows || !rules.needs().identity()) {
+    if (resolvers.isEmpty() || !rules.needs().identity()) {
       return pass(rules.check(described), exchange, chain);
+    }
+    if (!identityFollows) {
+      return ReactiveRequests.identify(exchange, resolvers)
+          .flatMap(identity -> pass(rules.check(described, identity), exchange, chain));
     }
     String authorization = exchange.getRequest().getHeaders().getFirst(HttpHeaders.AUTHORIZATION);
     Mono<Boolean> hasPassword =

@@ -1,5 +1,6 @@
 package io.floodweir.spring.reactive;
 
+import io.floodweir.Identity;
 import io.floodweir.Request;
 import jakarta.servlet.http.HttpServletRequest;
 import java.net.InetSocketAddress;
@@ -12,6 +13,8 @@ import org.springframework.http.server.reactive.AbstractServerHttpRequest;
 import org.springframework.http.server.reactive.ServerHttpRequest;
 import org.springframework.http.server.reactive.ServerHttpRequestDecorator;
 import org.springframework.util.ClassUtils;
+import org.springframework.web.server.ServerWebExchange;
+import reactor.core.publisher.Mono;
 import reactor.netty.http.server.HttpServerRequest;
 
 /**
@@ -44,6 +47,16 @@ final class ReactiveRequests {
       addHeader(described, HttpHeaders.ACCESS_CONTROL_REQUEST_METHOD, request);
     }
     return described;
+  }
+
+  static Mono<Identity> identify(
+      ServerWebExchange exchange, List<ReactiveIdentityResolver> resolvers) {
+    Identity identity = new Identity();
+    Mono<Void> resolved = Mono.empty();
+    for (ReactiveIdentityResolver resolver : resolvers) {
+      resolved = resolved.then(Mono.defer(() -> resolver.resolve(exchange, identity)));
+    }
+    return resolved.thenReturn(identity);
   }
 
   private static Object nativeRequest(ServerHttpRequest request) {

@@ -5,6 +5,7 @@ import io.floodweir.spring.ConditionalOnFloodweir;
 import io.floodweir.spring.FloodweirAutoConfiguration;
 import io.floodweir.spring.RequestLoad;
 import io.floodweir.spring.identity.Principals;
+import io.floodweir.spring.identity.Steps;
 import jakarta.servlet.DispatcherType;
 import jakarta.servlet.Filter;
 import java.util.List;
@@ -16,6 +17,7 @@ import org.springframework.boot.autoconfigure.AutoConfiguration;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnBean;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
+import org.springframework.boot.autoconfigure.condition.ConditionalOnProperty;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnWebApplication;
 import org.springframework.boot.web.servlet.FilterRegistration;
 import org.springframework.boot.web.servlet.FilterRegistrationBean;
@@ -45,6 +47,7 @@ public final class FloodweirServletAutoConfiguration {
       Rules rules,
       ServletRefusals refusals,
       RequestLoad load,
+      ObjectProvider<ServletIdentityResolver> resolvers,
       ObjectProvider<Logins> logins,
       ListableBeanFactory beans,
       Environment environment) {
@@ -54,6 +57,7 @@ public final class FloodweirServletAutoConfiguration {
                 rules,
                 new Gate(refusals, load),
                 beans.containsBean("floodweirIdentityFilter"),
+                resolvers.orderedStream().toList(),
                 logins.getIfAvailable(() -> request -> false)));
     registration.setName("floodweirFilter");
     registration.setDispatcherTypes(DispatcherType.REQUEST);
@@ -66,6 +70,7 @@ public final class FloodweirServletAutoConfiguration {
   // Forwards are included, or a filter that rewrites URLs would carry requests past this one.
   @Bean
   @ConditionalOnBean(ServletIdentityResolver.class)
+  @ConditionalOnProperty(name = Steps.IDENTIFY_FIRST, havingValue = "false", matchIfMissing = true)
   @FilterRegistration(dispatcherTypes = {DispatcherType.REQUEST, DispatcherType.FORWARD})
   IdentityFilter floodweirIdentityFilter(
       List<ServletIdentityResolver> resolvers, ServletRefusals refusals, RequestLoad load) {
@@ -112,6 +117,7 @@ public final class FloodweirServletAutoConfiguration {
     @Bean
     ServletSecurity floodweirServletSecurity(
         ObjectProvider<SecurityFilterChain> chains, Environment environment) {
+      Steps.requireTwo(environment);
       return new ServletSecurity(chains, new Principals(environment));
     }
   }

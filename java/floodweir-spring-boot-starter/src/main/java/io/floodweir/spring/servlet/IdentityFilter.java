@@ -53,10 +53,7 @@ final class IdentityFilter implements Filter {
 
   private boolean admits(Begun begun, HttpServletRequest request, HttpServletResponse response)
       throws IOException, ServletException {
-    Identity identity = new Identity().user(request.getRemoteUser());
-    for (ServletIdentityResolver resolver : resolvers) {
-      resolver.resolve(request, identity);
-    }
+    Identity identity = ServletRequests.identify(request, resolvers);
     return gate.admits(begun.ticket().identify(begun.request(), identity), request, response);
   }
 }

@@ -1,6 +1,5 @@
 package io.floodweir.spring.servlet;
 
-import io.floodweir.Identity;
 import io.floodweir.Request;
 import io.floodweir.Rules;
 import io.floodweir.Ticket;
@@ -17,6 +16,7 @@ import jakarta.servlet.ServletResponse;
 import jakarta.servlet.http.HttpServletRequest;
 import jakarta.servlet.http.HttpServletResponse;
 import java.io.IOException;
+import java.util.List;
 import java.util.function.Predicate;
 import org.springframework.http.HttpHeaders;
 import org.springframework.util.ClassUtils;
@@ -30,15 +30,21 @@ final class RateLimitFilter implements Filter {
   private final Rules rules;
   private final Gate gate;
   private final boolean identityFollows;
+  private final List<ServletIdentityResolver> resolvers;
   private final Predicate<HttpServletRequest> isLogin;
   private boolean hasSocketView;
 
   /** With {@code identityFollows}, rules that need an identity wait for {@link IdentityFilter}. */
   RateLimitFilter(
-      Rules rules, Gate gate, boolean identityFollows, Predicate<HttpServletRequest> isLogin) {
+      Rules rules,
+      Gate gate,
+      boolean identityFollows,
+      List<ServletIdentityResolver> resolvers,
+      Predicate<HttpServletRequest> isLogin) {
     this.rules = rules;
     this.gate = gate;
     this.identityFollows = identityFollows;
+    this.resolvers = resolvers;
     this.isLogin = isLogin;
   }
 
@@ -80,10 +86,7 @@ final class RateLimitFilter implements Filter {
       return rules.check(described);
     }
     if (!identityFollows) {
-      String user = request.getRemoteUser();
-      return user == null
-          ? rules.check(described)
-          : rules.check(described, new Identity().user(user));
+      return rules.check(described, ServletRequests.identify(request, resolvers));
     }
     described.hasPassword(
         Credentials.isPassword(request.getHeader(HttpHeaders.AUTHORIZATION))

@@ -1,5 +1,6 @@
 package io.floodweir.spring.servlet;
 
+import io.floodweir.Identity;
 import io.floodweir.Needs;
 import io.floodweir.Request;
 import io.floodweir.Rules;
@@ -52,6 +53,19 @@ final class ServletRequests {
       }
     }
     return described;
+  }
+
+  /** Who is calling, or null if nothing is known. */
+  static Identity identify(HttpServletRequest request, List<ServletIdentityResolver> resolvers) {
+    String user = request.getRemoteUser();
+    if (user == null && resolvers.isEmpty()) {
+      return null;
+    }
+    Identity identity = new Identity().user(user);
+    for (ServletIdentityResolver resolver : resolvers) {
+      resolver.resolve(request, identity);
+    }
+    return identity;
   }
 
   private static HttpServletRequest unwrap(HttpServletRequest request) {

@@ -25,7 +25,7 @@ class EnvironmentRulesTest {
           failed-logins: {limit: 5/m, count-status: 401}
           api:
             limit: [20/s, 1000/h]
-            plans: {Größe XL: 9/s}
+            plans: {Team_XL: 9/s}
             costs: [{match: /pay, cost: 3}, {match: /ship, cost: 4}]
       """;
 
@@ -86,11 +86,18 @@ class EnvironmentRulesTest {
   }
 
   @Test
-  void namesKeepTheirCaseAccentsAndDigits() {
+  void aNameMayBeANumber() {
     RulesDescription rules =
-        read(file("base", BASE), file("prod", "floodweir.rules: {404: {limit: 1/s}}"));
-    assertThat(rules.rules().get(1).plans()).containsOnlyKeys("Größe XL");
-    assertThat(rules.rules().get(2).name()).isEqualTo("404");
+        read(file("base", "floodweir.rules: {404: {limit: 1/s, plans: {2: [2/s, 9/m]}}}"));
+    assertThat(rules.rules().get(0).name()).isEqualTo("404");
+    assertThat(rules.rules().get(0).plans()).containsOnlyKeys("2");
+  }
+
+  @Test
+  void aNameWithAnAccentIsRefusedRatherThanShortened() {
+    assertThatIllegalArgumentException()
+        .isThrownBy(() -> read(file("base", "floodweir.rules.größe.limit: 1/s")))
+        .withMessageContaining("größe");
   }
 
   @Test

@@ -4,20 +4,14 @@ import static org.springframework.web.bind.annotation.RequestMethod.GET;
 import static org.springframework.web.bind.annotation.RequestMethod.OPTIONS;
 import static org.springframework.web.bind.annotation.RequestMethod.POST;
 
-import io.floodweir.Identity;
-import io.floodweir.spring.reactive.ReactiveIdentityResolver;
-import io.floodweir.spring.servlet.ServletIdentityResolver;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
-import java.util.function.UnaryOperator;
-import org.springframework.context.annotation.Bean;
 import org.springframework.http.HttpStatus;
 import org.springframework.http.ResponseEntity;
 import org.springframework.web.bind.annotation.RequestHeader;
 import org.springframework.web.bind.annotation.RequestMapping;
 import org.springframework.web.bind.annotation.RestController;
 import org.springframework.web.server.ResponseStatusException;
-import reactor.core.publisher.Mono;
 
 /** Handlers for both stacks. A request chooses its own status with {@code X-Status}. */
 @RestController
@@ -44,28 +38,5 @@ class Endpoints {
   @RequestMapping("/throws-404")
   String missing() {
     throw new ResponseStatusException(HttpStatus.NOT_FOUND);
-  }
-
-  /** Stands in for an application that has verified its callers. */
-  static class Identities {
-    private static void describe(UnaryOperator<String> header, Identity identity) {
-      identity
-          .user(header.apply("Test-User"))
-          .apiKey(header.apply("Test-Api-Key"))
-          .plan(header.apply("Test-Plan"))
-          .attr("tokens", header.apply("Test-Tokens"))
-          .limit("r", header.apply("Test-Limit"));
-    }
-
-    @Bean
-    ServletIdentityResolver servletIdentities() {
-      return (request, identity) -> describe(request::getHeader, identity);
-    }
-
-    @Bean
-    ReactiveIdentityResolver reactiveIdentities() {
-      return (exchange, identity) ->
-          Mono.fromRunnable(() -> describe(exchange.getRequest().getHeaders()::getFirst, identity));
-    }
   }
 }

@@ -35,11 +35,14 @@ import reactor.core.publisher.Mono;
 class FilterTest {
   static final String[] FORM = {"Content-Type", "application/x-www-form-urlencoded"};
 
+  private static final String ONE_A_MINUTE_IN_TURN =
+      "rules.r: {match: /slow, key: global, limit: 1/m, max-wait: 1h}";
+
   @RegisterExtension
   static final SharedApps APPS =
       new SharedApps(
           app ->
-              app.with(Endpoints.class, Endpoints.Identities.class, Mvc.class, Flux.class)
+              app.with(Endpoints.class, Identities.class, Mvc.class, Flux.class)
                   .properties(
                       "server.servlet.context-path=/app",
                       "spring.webflux.base-path=/app",
@@ -242,27 +245,35 @@ class FilterTest {
   }
 
   @Test
-  void waitingBlocksNoEventLoopAndAClientThatLeavesGivesItsTurnBack() throws IOException {
-    TestApp app =
-        APPS.on(Stack.NETTY, "rules.r: {match: /slow, key: global, limit: 1/m, max-wait: 1h}");
-    RequestLoad load = app.bean(RequestLoad.class);
+  void waitingBlocksNoEventLoop() throws IOException {
+    TestApp app = APPS.on(Stack.NETTY, ONE_A_MINUTE_IN_TURN);
     assertThat(app.get("/app/slow").status()).isEqualTo(200);
-    List<Socket> clients = new ArrayList<>();
-    for (int i = 0; i < 40; i++) {
-      clients.add(new Socket("127.0.0.1", app.port()));
-      clients
-          .get(i)
-          .getOutputStream()
-          .write("GET /app/slow HTTP/1.1\r\nHost: x\r\n\r\n".getBytes(UTF_8));
-    }
-    await().atMost(Duration.ofMinutes(1)).until(() -> load.waiting() == 40);
-    assertThat(app.get("/app/fast").status()).isEqualTo(200);
+    whileWaiting(app, 40, () -> assertThat(app.get("/app/fast").status()).isEqualTo(200));
+  }
 
+  @Test
+  void aClientThatLeavesGivesItsTurnBack() throws IOException {
+    TestApp app = APPS.on(Stack.NETTY, ONE_A_MINUTE_IN_TURN);
+    assertThat(app.get("/app/slow").status()).isEqualTo(200);
+    whileWaiting(app, 1, () -> {});
+    app.clock().advance(Duration.ofMinutes(1));
+    assertThat(app.sendAsync("GET", "/app/slow", "")).succeedsWithin(Duration.ofSeconds(50));
+  }
+
+  /** Queues some clients, runs the check, and disconnects them. */
+  private static void whileWaiting(TestApp app, int count, Runnable check) throws IOException {
+    RequestLoad load = app.bean(RequestLoad.class);
+    List<Socket> clients = new ArrayList<>();
+    for (int i = 0; i < count; i++) {
+      Socket client = new Socket("127.0.0.1", app.port());
+      client.getOutputStream().write("GET /app/slow HTTP/1.1\r\nHost: x\r\n\r\n".getBytes(UTF_8));
+      clients.add(client);
+    }
+    await().atMost(Duration.ofMinutes(1)).until(() -> load.waiting() == count);
+    check.run();
     for (Socket client : clients) {
       client.close();
     }
     await().atMost(Duration.ofMinutes(1)).until(() -> load.waiting() == 0);
-    app.clock().advance(Duration.ofMinutes(1));
-    assertThat(app.sendAsync("GET", "/app/slow", "")).succeedsWithin(Duration.ofSeconds(50));
   }
 }

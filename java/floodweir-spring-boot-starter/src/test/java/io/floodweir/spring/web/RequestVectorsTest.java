@@ -24,10 +24,15 @@ import org.yaml.snakeyaml.Yaml;
 /** Runs requests.json over HTTP. The test is a trusted proxy, and a vector's peer its client. */
 @SuppressWarnings("unchecked")
 class RequestVectorsTest {
-  @RegisterExtension
-  static final SharedApps APPS =
-      new SharedApps(
-          app -> app.with(Endpoints.class, Endpoints.Identities.class, CorsTest.ByMapping.class));
+  @RegisterExtension static final SharedApps ONE_STEP = apps(true);
+  @RegisterExtension static final SharedApps TWO_STEPS = apps(false);
+
+  private static SharedApps apps(boolean identifyFirst) {
+    return new SharedApps(
+        app ->
+            app.with(Endpoints.class, Identities.class, CorsTest.ByMapping.class)
+                .properties("floodweir.spring.identify-first=" + identifyFirst));
+  }
 
   static Stream<Arguments> vectors() throws IOException {
     Path file = Path.of(System.getProperty("floodweir.root"), "tests/vectors/requests.json");
@@ -38,12 +43,29 @@ class RequestVectorsTest {
 
   @ParameterizedTest(name = "{0}: {1}")
   @MethodSource("vectors")
-  void vectorPasses(Stack stack, String name, Map<String, Object> vector) {
+  void vectorPassesInOneStep(Stack stack, String name, Map<String, Object> vector) {
+    run(ONE_STEP, stack, vector);
+  }
+
+  @ParameterizedTest(name = "{0}: {1}")
+  @MethodSource("vectors")
+  void vectorPassesInTwoSteps(Stack stack, String name, Map<String, Object> vector) {
+    if (name.equals("a refusal uses up nothing")) {
+      // The global rule refuses the last request before anyone knows whose it is.
+      List<Map<String, Object>> requests = (List<Map<String, Object>>) vector.get("requests");
+      Map<String, Object> last = new LinkedHashMap<>(requests.get(requests.size() - 1));
+      last.put("expect", Map.of("status", 429, "rule", "all"));
+      requests.set(requests.size() - 1, last);
+    }
+    run(TWO_STEPS, stack, vector);
+  }
+
+  private static void run(SharedApps apps, Stack stack, Map<String, Object> vector) {
     Map<String, Object> block = new LinkedHashMap<>(map(vector, "floodweir"));
     List<String> proxies = new ArrayList<>(List.of("127.0.0.1"));
     proxies.addAll((List<String>) block.getOrDefault("trusted-proxies", List.of()));
     block.put("trusted-proxies", proxies);
-    TestApp app = APPS.on(stack, new Yaml().dump(block));
+    TestApp app = apps.on(stack, new Yaml().dump(block));
     // The clock is shared and never goes back, so each vector runs whole days after its own time.
     long shift =
         ((app.clock().now().getEpochSecond() - TestApp.START.getEpochSecond()) / 86400 + 1) * 86400;

@@ -2,6 +2,7 @@ package io.floodweir.spring.web;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatException;
 
 import io.floodweir.spring.support.Feature;
 import io.floodweir.spring.support.Reply;
@@ -68,6 +69,19 @@ class SecurityTest {
     assertThat(get(app, "/api", bearer("ann.free.acme")).status()).isEqualTo(200);
     assertThat(get(app, "/api", basic("ann:secret")).status()).isEqualTo(429);
     assertThat(get(app, "/api", basic("bob:secret")).status()).isEqualTo(200);
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void identifyingAheadOfSecurityStopsStartUp(Stack stack) {
+    TestApp.Builder app =
+        TestApp.on(stack)
+            .enable(Feature.SECURITY)
+            .with(Secured.Mvc.class, Secured.Flux.class)
+            .properties("floodweir.spring.identify-first=true", "logging.level.org=off");
+    assertThatException()
+        .isThrownBy(app::start)
+        .withStackTraceContaining("before Spring Security knows");
   }
 
   @ParameterizedTest

@@ -1,0 +1,31 @@
+package io.floodweir.spring.web;
+
+import io.floodweir.Identity;
+import io.floodweir.spring.reactive.ReactiveIdentityResolver;
+import io.floodweir.spring.servlet.ServletIdentityResolver;
+import java.util.function.UnaryOperator;
+import org.springframework.context.annotation.Bean;
+import reactor.core.publisher.Mono;
+
+/** Stands in for an application that has verified its callers. */
+class Identities {
+  private static void describe(UnaryOperator<String> header, Identity identity) {
+    identity
+        .user(header.apply("Test-User"))
+        .apiKey(header.apply("Test-Api-Key"))
+        .plan(header.apply("Test-Plan"))
+        .attr("tokens", header.apply("Test-Tokens"))
+        .limit("r", header.apply("Test-Limit"));
+  }
+
+  @Bean
+  ServletIdentityResolver servletIdentities() {
+    return (request, identity) -> describe(request::getHeader, identity);
+  }
+
+  @Bean
+  ReactiveIdentityResolver reactiveIdentities() {
+    return (exchange, identity) ->
+        Mono.fromRunnable(() -> describe(exchange.getRequest().getHeaders()::getFirst, identity));
+  }
+}
