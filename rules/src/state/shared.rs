@@ -147,6 +147,10 @@ impl SharedMeter {
         crate::Reply::new(self.0.reset(key))
     }
 
+    pub fn available(&self, key: &[u8]) -> u64 {
+        self.0.last_known(key)
+    }
+
     pub fn stats(&self) -> Stats {
         self.0.local_stats()
     }

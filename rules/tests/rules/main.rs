@@ -4,6 +4,8 @@ mod adaptive;
 mod addresses;
 mod bans;
 mod files;
+#[cfg(feature = "redis")]
+mod fleet;
 mod keys;
 #[cfg(feature = "tower")]
 mod layer;
