@@ -22,6 +22,7 @@ pub struct Player<'a, W> {
     clock: ManualClock,
     each: Option<Each<'a, W>>,
     journal: Journal,
+    outgoing: Journal,
     to_tally: Loader<Journal>,
     played: u64,
     /// Requests that wait for their turn, by the time at which they wake and their number.
@@ -48,6 +49,7 @@ impl<'a, W: Write> Player<'a, W> {
             clock,
             each,
             journal: Journal::default(),
+            outgoing: Journal::default(),
             to_tally,
             played: 0,
             asleep: BTreeMap::new(),
@@ -103,7 +105,7 @@ impl<'a, W: Write> Player<'a, W> {
     /// Lets the requests that still wait have their turn.
     pub fn finish(mut self) -> io::Result<()> {
         self.wake(u64::MAX)?;
-        self.to_tally.send(&mut self.journal);
+        self.send();
         Ok(())
     }
 
@@ -158,8 +160,16 @@ impl<'a, W: Write> Player<'a, W> {
             answer,
         });
         if self.journal.entries.len() >= JOURNAL {
-            self.to_tally.send(&mut self.journal);
+            self.send();
         }
+    }
+
+    /// Copies in bulk, since a write straight to memory that another core has read stalls the engine's next atomic.
+    fn send(&mut self) {
+        self.outgoing.entries.append(&mut self.journal.entries);
+        self.outgoing.hits.append(&mut self.journal.hits);
+        self.outgoing.preflight.clone_from(&self.journal.preflight);
+        self.to_tally.send(&mut self.outgoing);
     }
 }
 
