@@ -20,6 +20,9 @@ final class Frame implements AutoCloseable {
   private static final int START = Long.BYTES;
   private static final int USUAL_CAPACITY = 4096;
   private static final int MAX_CAPACITY = 64 << 20;
+  private static final long HIGH_BITS = 0x8080808080808080L;
+  private static final VarHandle WORDS =
+      MethodHandles.byteArrayViewVarHandle(long[].class, ByteOrder.LITTLE_ENDIAN);
   private static final VarHandle TAGS;
 
   static {
@@ -37,6 +40,7 @@ final class Frame implements AutoCloseable {
   long after0, after1, after2, after3, after4, after5, after6;
 
   private final ByteBuffer usual = ByteBuffer.allocateDirect(USUAL_CAPACITY);
+  private final byte[] staging = new byte[1024];
   private final CharBuffer chars = CharBuffer.allocate(128);
   private final CharsetEncoder utf8 =
       StandardCharsets.UTF_8.newEncoder().onMalformedInput(CodingErrorAction.REPLACE);
@@ -127,34 +131,45 @@ final class Frame implements AutoCloseable {
     return (int) position;
   }
 
-  /** Writes ASCII eight characters at a time, and starts again if the text was something else. */
   private void append(String text) {
-    int length = text.length();
-    int at = reserve((long) length + Long.BYTES);
-    ByteBuffer out = buffer;
-    int seen = 0;
-    int done = 0;
-    for (; done < length - 7; done += 8) {
-      long word = 0;
-      for (int i = 0; i < 8; i++) {
-        char c = text.charAt(done + i);
-        seen |= c;
-        word |= (long) c << 8 * i;
-      }
-      out.putLong(at + done, word);
-    }
-    long tail = 0;
-    for (int i = length - 1; i >= done; i--) {
-      char c = text.charAt(i);
-      seen |= c;
-      tail = tail << 8 | c;
-    }
-    out.putLong(at + done, tail);
-    if (seen < 0x80) {
-      position = at + length;
-    } else {
+    if (!isLatin1(text) || !appendAscii(text)) {
       encode(text);
     }
+  }
+
+  /** For a string that is stored as bytes, the JIT removes this loop. */
+  private static boolean isLatin1(String text) {
+    for (int i = 0; i < text.length(); i++) {
+      if (text.charAt(i) > 0xFF) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  /** Copies a word at a time, and keeps the copy if no byte had its high bit set. */
+  @SuppressWarnings("deprecation") // The one getBytes that does not allocate, exact for Latin-1.
+  private boolean appendAscii(String text) {
+    int length = text.length();
+    if (length > staging.length - Long.BYTES) {
+      return false;
+    }
+    int at = reserve(length + Long.BYTES);
+    text.getBytes(0, length, staging, 0);
+    long seen = 0;
+    int done = 0;
+    for (; done < length - 7; done += Long.BYTES) {
+      long word = (long) WORDS.get(staging, done);
+      buffer.putLong(at + done, word);
+      seen |= word;
+    }
+    long tail = (long) WORDS.get(staging, done) & ~(-1L << Byte.SIZE * (length - done));
+    buffer.putLong(at + done, tail);
+    if (((seen | tail) & HIGH_BITS) != 0) {
+      return false;
+    }
+    position = at + length;
+    return true;
   }
 
   private void encode(String text) {

@@ -1,0 +1,212 @@
+//! `Fleet` and `SharedLimiter`.
+
+use std::ptr;
+
+use floodweir_redis::{
+    Answer, Event, Fleet, OnFailure, Options, Pending, Receipt, SharedLimiter, Source, Stats,
+};
+
+use crate::boundary::{Bytes, Class, Failure, Handle, Jvm, Owned, export, optional};
+use crate::callback::{Callback, Consumer};
+use crate::frame::Frame;
+use crate::reply::{self, Reply, put};
+use crate::{limit, limiter};
+
+/// In the order of `OnFailure.java`.
+const ON_FAILURE: [OnFailure; 3] = [OnFailure::Local, OnFailure::Open, OnFailure::Closed];
+
+/// Returns the answer if it is there, and else null, and then hands it to `later`.
+fn answer<T: Reply + Send + 'static>(
+    jvm: Jvm,
+    pending: Pending<T>,
+    later: Consumer,
+) -> Result<Bytes, Failure> {
+    match pending.try_take() {
+        Ok(value) => reply::send(jvm, &value),
+        Err(pending) => {
+            let later = Callback::new(jvm, later)?;
+            pending.on_ready(move |value| later.call(&value));
+            Ok(ptr::null_mut())
+        }
+    }
+}
+
+fn receipt(frame: &Frame) -> Receipt {
+    Receipt::from_words(frame.read().numbers())
+}
+
+impl Reply for Answer {
+    fn write(&self, out: &mut Vec<u8>) {
+        let source = match self.source() {
+            Source::Redis => 0,
+            Source::Known => 1,
+            Source::Local => 2,
+            Source::FailedOpen => 3,
+            Source::FailedClosed => 4,
+        };
+        let figures = limiter::figures(&self.decision());
+        for word in figures.into_iter().chain([source]).chain(self.receipt().to_words()) {
+            put!(out, word);
+        }
+    }
+}
+
+impl Reply for Stats {
+    fn write(&self, out: &mut Vec<u8>) {
+        put!(out, self.breaker_open, u64::from(self.nodes), self.in_flight, self.calls);
+        put!(out, self.known_denials, self.degraded, self.errors, self.timeouts, self.shed);
+        put!(out, self.outages, self.latency_p50, self.latency_p95, self.latency_p99, self.outage);
+    }
+}
+
+impl Reply for Event {
+    fn write(&self, out: &mut Vec<u8>) {
+        put!(out, self.to_string());
+        match self {
+            Event::OutageStarted { cause } => put!(out, 0u64, cause),
+            Event::OutageEnded { lasted } => put!(out, 1u64, lasted),
+            other => put!(out, 2u64, other.to_string()),
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_fleetNew(
+    jvm: Jvm,
+    _: Class,
+    frame: Frame,
+    events: Consumer,
+) -> u64 {
+    jvm.fence(|| {
+        let mut input = frame.read();
+        let mut options = Options::new(input.text())?;
+        for _ in 0..input.number() {
+            options.set(input.text(), input.text())?;
+        }
+        let events = Callback::new(jvm, events)?;
+        Ok(export(Fleet::builder(options).on_event(move |event| events.call(event)).connect()?))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_fleetStats(
+    jvm: Jvm,
+    _: Class,
+    fleet: Handle<Fleet>,
+) -> Bytes {
+    jvm.fence(|| reply::send(jvm, &fleet.stats()))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_fleetClose(jvm: Jvm, _: Class, fleet: Handle<Fleet>) {
+    jvm.run(|| fleet.close())
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_fleetFree(jvm: Jvm, _: Class, fleet: Owned<Fleet>) {
+    jvm.run(|| drop(fleet.take()))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_sharedNew(
+    jvm: Jvm,
+    _: Class,
+    fleet: Handle<Fleet>,
+    frame: Frame,
+    on_failure: u32,
+    local_share: f64,
+    max_keys: u64,
+) -> u64 {
+    jvm.fence(|| {
+        let mut input = frame.read();
+        let mut builder = fleet
+            .limiter(input.text(), input.text().parse()?)
+            .on_failure(ON_FAILURE[on_failure as usize]);
+        if input.flag() {
+            builder = builder.local_share(local_share);
+        }
+        if let Some(keys) = optional(max_keys) {
+            builder = builder.max_keys(keys);
+        }
+        Ok(export(builder.build()?))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_sharedCheck(
+    jvm: Jvm,
+    _: Class,
+    limiter: Handle<SharedLimiter>,
+    frame: Frame,
+    cost: u64,
+    peek: bool,
+    later: Consumer,
+) -> Bytes {
+    jvm.fence(|| {
+        let key = frame.read().bytes();
+        let pending = if peek { limiter.peek(key, cost) } else { limiter.check_cost(key, cost) };
+        answer(jvm, pending, later)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_sharedRefund(
+    jvm: Jvm,
+    _: Class,
+    limiter: Handle<SharedLimiter>,
+    frame: Frame,
+    later: Consumer,
+) -> Bytes {
+    jvm.fence(|| answer(jvm, limiter.refund(receipt(&frame)), later))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_sharedSettle(
+    jvm: Jvm,
+    _: Class,
+    limiter: Handle<SharedLimiter>,
+    frame: Frame,
+    actual_cost: u64,
+    later: Consumer,
+) -> Bytes {
+    jvm.fence(|| answer(jvm, limiter.settle(receipt(&frame), actual_cost), later))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_sharedReset(
+    jvm: Jvm,
+    _: Class,
+    limiter: Handle<SharedLimiter>,
+    frame: Frame,
+    later: Consumer,
+) -> Bytes {
+    jvm.fence(|| answer(jvm, limiter.reset(frame.read().bytes()), later))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_sharedLimit(
+    jvm: Jvm,
+    _: Class,
+    limiter: Handle<SharedLimiter>,
+) -> Bytes {
+    jvm.fence(|| limit::send(jvm, limiter.limit()))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_sharedSetLimit(
+    jvm: Jvm,
+    _: Class,
+    limiter: Handle<SharedLimiter>,
+    frame: Frame,
+) {
+    jvm.fence(|| Ok(limiter.set_limit(limit::read(&frame)?)?))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_sharedFree(
+    jvm: Jvm,
+    _: Class,
+    limiter: Owned<SharedLimiter>,
+) {
+    jvm.run(|| drop(limiter.take()))
+}
