@@ -50,6 +50,9 @@
 // The length to which a reported key is cut.
 #define FLOODWEIR_MAX_KEY_NAME 128
 
+// A flag of a request: it carries a password, so it counts as an attempt until it is identified.
+#define FLOODWEIR_REQUEST_HAS_PASSWORD 1
+
 // Whether a call worked. The numbers never change; later versions may add more.
 typedef enum floodweir_result {
   // The call worked, whatever it decided.
@@ -92,6 +95,68 @@ typedef enum floodweir_turn_kind {
   FLOODWEIR_TURN_REFUSED = 3,
 } floodweir_turn_kind;
 
+// Why a request got its status.
+typedef enum floodweir_reason {
+  // No enforcing rule refused it.
+  FLOODWEIR_REASON_ALLOWED = 1,
+  // It is over a limit.
+  FLOODWEIR_REASON_LIMITED = 2,
+  // Its cost is above a capacity.
+  FLOODWEIR_REASON_TOO_COSTLY = 3,
+  // Its key is shut out; a host may answer with a challenge instead.
+  FLOODWEIR_REASON_BANNED = 4,
+  // A rule that fails closed cannot reach Redis.
+  FLOODWEIR_REASON_UNAVAILABLE = 5,
+  // It is past a limit of size, or repeats a value too often.
+  FLOODWEIR_REASON_MALFORMED = 6,
+} floodweir_reason;
+
+// What a ticket is waiting for.
+typedef enum floodweir_state {
+  // Nothing: floodweir_ticket_wait gives the verdict at once.
+  FLOODWEIR_DONE = 1,
+  // Redis: call floodweir_ticket_watch, and poll again when that fires.
+  FLOODWEIR_PENDING = 2,
+  // Its turn: after `sleep_ns`, call floodweir_ticket_resume, and poll again.
+  FLOODWEIR_SLEEP = 3,
+} floodweir_state;
+
+// What an event is about. Later versions may add kinds.
+typedef enum floodweir_event_kind {
+  // A rule refused a request, or would have.
+  FLOODWEIR_EVENT_REFUSAL = 1,
+  // An outage of Redis began.
+  FLOODWEIR_EVENT_REDIS_DOWN = 2,
+  // It ended.
+  FLOODWEIR_EVENT_REDIS_UP = 3,
+  // The host passed something unusable, such as a misspelled own limit.
+  FLOODWEIR_EVENT_WARNING = 4,
+} floodweir_event_kind;
+
+// A rule's `mode`.
+typedef enum floodweir_mode {
+  // It refuses.
+  FLOODWEIR_MODE_ENFORCE = 1,
+  // It warns the client.
+  FLOODWEIR_MODE_SOFT = 2,
+  // It only counts.
+  FLOODWEIR_MODE_SHADOW = 3,
+} floodweir_mode;
+
+// Who decided a shared call.
+typedef enum floodweir_source {
+  // Redis.
+  FLOODWEIR_SOURCE_REDIS = 1,
+  // This process, repeating a denial that Redis gave in the last second.
+  FLOODWEIR_SOURCE_KNOWN = 2,
+  // This process, on its share of the limit, because Redis failed.
+  FLOODWEIR_SOURCE_LOCAL = 3,
+  // Nobody: Redis failed, and the limiter fails open.
+  FLOODWEIR_SOURCE_FAILED_OPEN = 4,
+  // Nobody: Redis failed, and the limiter fails closed. Answer 503.
+  FLOODWEIR_SOURCE_FAILED_CLOSED = 5,
+} floodweir_source;
+
 // What a limiter does with a new key when it holds `max_keys` that all owe something.
 typedef enum floodweir_on_full {
   // Forgets a key that has used little.
@@ -100,11 +165,39 @@ typedef enum floodweir_on_full {
   FLOODWEIR_ON_FULL_REFUSE = 1,
 } floodweir_on_full;
 
+// What a shared limiter does while Redis fails.
+typedef enum floodweir_on_failure {
+  // Enforces this node's share of the limit, going on from Redis's last answers.
+  FLOODWEIR_ON_FAILURE_LOCAL = 0,
+  // Allows every call.
+  FLOODWEIR_ON_FAILURE_OPEN = 1,
+  // Denies every call.
+  FLOODWEIR_ON_FAILURE_CLOSED = 2,
+} floodweir_on_failure;
+
 // A clock that moves only when told to, for tests and simulations.
 typedef struct floodweir_clock floodweir_clock;
 
+// A connection to Redis, with one I/O thread, for any number of shared limiters.
+typedef struct floodweir_fleet floodweir_fleet;
+
 // One limit, applied to each key apart, in this process.
 typedef struct floodweir_limiter floodweir_limiter;
+
+// A call on its way to Redis. Only one thread may use it at a time.
+typedef struct floodweir_pending floodweir_pending;
+
+// Tells an event loop which tickets and pending calls can go on. Make one for each loop.
+typedef struct floodweir_queue floodweir_queue;
+
+// A `floodweir:` block and the state of its rules.
+typedef struct floodweir_rules floodweir_rules;
+
+// One limit, applied to each key apart, across every process that uses its name.
+typedef struct floodweir_shared floodweir_shared;
+
+// A request in progress. It may move between threads, but only one may use it at a time.
+typedef struct floodweir_ticket floodweir_ticket;
 
 // A limiter's settings. Start from floodweir_options_init: later versions add fields at the end.
 typedef struct floodweir_options {
@@ -187,6 +280,278 @@ typedef struct floodweir_turn {
   // Its figures. With FLOODWEIR_TURN_RETRY it is a denial with only `retry_after_ns` set.
   struct floodweir_decision decision;
 } floodweir_turn;
+
+// Borrowed bytes, which need no NUL after them. All zero is empty.
+typedef struct floodweir_str {
+  // The first byte.
+  const char *data;
+  // The number of bytes.
+  size_t len;
+} floodweir_str;
+
+// What a rules file cannot say. Zero it, then set `size`.
+typedef struct floodweir_rules_options {
+  // `sizeof(floodweir_rules_options)`.
+  size_t size;
+  // A manual clock, or NULL for the system's.
+  struct floodweir_clock *clock;
+} floodweir_rules_options;
+
+// A header, form field, attribute or setting.
+typedef struct floodweir_field {
+  // Its name.
+  struct floodweir_str name;
+  // Its value.
+  struct floodweir_str value;
+} floodweir_field;
+
+// How to answer a request. Only the library makes these, so later versions may add fields. Every
+// string in it has a NUL after it, and lives until floodweir_verdict_free.
+typedef struct floodweir_verdict {
+  // Whether to pass the request on.
+  bool allowed;
+  // Whether it was decided without Redis, which should have been asked.
+  bool degraded;
+  // 200 if allowed; else 429, 503, 400 or 414.
+  uint16_t status;
+  // Why.
+  enum floodweir_reason reason;
+  // The headers to add to the response, allowed or not.
+  const struct floodweir_field *headers;
+  // Their number.
+  size_t header_count;
+  // The RFC 9457 body of a refusal; else empty.
+  struct floodweir_str body;
+  // The rule that refused; else empty.
+  struct floodweir_str rule;
+  // The wait after which a refused request may pass; 0 if allowed, or if waiting cannot help.
+  uint64_t retry_after_ns;
+  // The capacity of the limit that the headers describe; 0 if there is none.
+  uint64_t limit;
+  // What is left of it.
+  uint64_t remaining;
+  // The wait until all of it is available again.
+  uint64_t reset_after_ns;
+  // How long the request was held for its turn.
+  uint64_t waited_ns;
+} floodweir_verdict;
+
+// A request as it was sent. Zero it, then set `size` and what you have.
+typedef struct floodweir_request {
+  // `sizeof(floodweir_request)`.
+  size_t size;
+  // Such as "GET".
+  struct floodweir_str method;
+  // The path and query, not decoded.
+  struct floodweir_str target;
+  // The socket's peer: `192.0.2.1`, `[::1]:80` or `unix`. Never a forwarded address.
+  struct floodweir_str peer;
+  // The same as a `struct sockaddr *`, which is used instead if it is not NULL.
+  const void *peer_sockaddr;
+  // Every header line, in order. The case of names does not matter.
+  const struct floodweir_field *headers;
+  // Their number.
+  size_t header_count;
+  // The decoded fields of a form in the body; see floodweir_rules_reads_form.
+  const struct floodweir_field *form;
+  // Their number.
+  size_t form_count;
+  // 0 or FLOODWEIR_REQUEST_HAS_PASSWORD.
+  size_t flags;
+} floodweir_request;
+
+// Who the caller is, once the host has verified it; never straight from a header, or a made-up
+// key buys a fresh bucket. Zero it, then set `size` and what you have. Empty means absent.
+typedef struct floodweir_identity {
+  // `sizeof(floodweir_identity)`.
+  size_t size;
+  // For the key `user`.
+  struct floodweir_str user;
+  // For the key `api-key`.
+  struct floodweir_str api_key;
+  // For the key `tenant`.
+  struct floodweir_str tenant;
+  // Picks one of a rule's `plans`.
+  struct floodweir_str plan;
+  // For `attr:NAME` keys and costs. A cost is decimal digits.
+  const struct floodweir_field *attrs;
+  // Their number.
+  size_t attr_count;
+  // The customer's own limits: a rule's name, and such as "500/s, 10000/h" or "unlimited".
+  const struct floodweir_field *limits;
+  // Their number.
+  size_t limit_count;
+} floodweir_identity;
+
+// A call to one of the file's `limiters`. Zero it, then set `size` and what you have.
+typedef struct floodweir_call {
+  // `sizeof(floodweir_call)`.
+  size_t size;
+  // Whom to charge.
+  struct floodweir_str key;
+  // Picks one of the limiter's `plans`.
+  struct floodweir_str plan;
+  // The customer's own limit.
+  struct floodweir_str limit;
+  // NULL for the limiter's `cost`.
+  const uint64_t *cost;
+  // NULL for the limiter's `max-wait`.
+  const uint64_t *max_wait_ns;
+} floodweir_call;
+
+// The answer of floodweir_ticket_poll.
+typedef struct floodweir_progress {
+  // What to do next.
+  enum floodweir_state state;
+  // With FLOODWEIR_SLEEP, for how long; else 0.
+  uint64_t sleep_ns;
+} floodweir_progress;
+
+// The record of a refusal.
+typedef struct floodweir_refusal {
+  // When, in Unix time.
+  uint64_t time_ns;
+  // Such as "ip=192.0.2.1", with secrets masked.
+  const char *identity;
+  // The rule's name.
+  const char *rule;
+  // The pattern that matched.
+  const char *endpoint;
+  // The limit that refused; empty if none did.
+  const char *limit;
+  // Its period.
+  uint64_t window_ns;
+  // How much of it the key had used.
+  uint64_t used;
+  // What the request would have cost.
+  uint64_t cost;
+  // As in a verdict.
+  uint64_t retry_after_ns;
+  // How many records `refusal-log` dropped before this one.
+  uint64_t suppressed;
+  // The rule's mode.
+  enum floodweir_mode mode;
+  // What the rule decided.
+  enum floodweir_reason decision;
+} floodweir_refusal;
+
+// Something to log. It and its strings are valid only during the callback.
+typedef struct floodweir_event {
+  // What it is about.
+  enum floodweir_event_kind kind;
+  // All of it as one line, escaped and with no secrets.
+  const char *line;
+  // NULL unless it is a refusal.
+  const struct floodweir_refusal *refusal;
+} floodweir_event;
+
+// Receives one event. Like every callback here it runs on the calling thread before the function
+// returns, may call the library, and must not throw or longjmp.
+typedef void (*floodweir_event_visitor)(void *context, const struct floodweir_event *event);
+
+// An identity that is often refused. It and its strings are valid only during the callback.
+typedef struct floodweir_offender {
+  // The rule that refuses it.
+  const char *rule;
+  // Such as "user=ann", with secrets masked.
+  const char *identity;
+  // About how often, from a sample.
+  uint64_t count;
+} floodweir_offender;
+
+// Where a key stands with one limit. It and its string are valid only during the callback.
+typedef struct floodweir_key_state {
+  // The limit.
+  const char *limit;
+  // The largest cost that it would pass now.
+  uint64_t remaining;
+  // The wait until all of it is available again.
+  uint64_t reset_after_ns;
+  // What is left of the key's ban; 0 if it has none.
+  uint64_t banned_for_ns;
+  // Whether the figures come from Redis.
+  bool shared;
+} floodweir_key_state;
+
+// A fleet's health. Later versions add fields at the end.
+typedef struct floodweir_fleet_stats {
+  // 1 while calls are decided without asking Redis; else 0.
+  uint64_t breaker_open;
+  // Live nodes last seen, this one included.
+  uint64_t nodes;
+  // Calls that are waiting for Redis.
+  uint64_t in_flight;
+  // Calls sent to Redis.
+  uint64_t calls;
+  // Denials repeated without asking it.
+  uint64_t known_denials;
+  // Calls decided by `on_failure`.
+  uint64_t degraded;
+  // Calls that failed or timed out.
+  uint64_t errors;
+  // Those that timed out.
+  uint64_t timeouts;
+  // Calls not sent because of `max-in-flight`.
+  uint64_t shed;
+  // Times that the breaker opened.
+  uint64_t outages;
+  // The median latency of recent calls.
+  uint64_t latency_p50_ns;
+  // Its 95th percentile.
+  uint64_t latency_p95_ns;
+  // Its 99th.
+  uint64_t latency_p99_ns;
+} floodweir_fleet_stats;
+
+// A shared limiter's settings. Zero it, then set `size`; 0 leaves a field at its default.
+typedef struct floodweir_shared_options {
+  // `sizeof(floodweir_shared_options)`.
+  size_t size;
+  // A floodweir_on_failure.
+  size_t on_failure;
+  // This node's share of the limit while Redis fails, up to 1. By default, the fleet's.
+  double local_share;
+  // About how many keys this process remembers, for outages and known denials.
+  uint64_t max_keys;
+} floodweir_shared_options;
+
+// As floodweir_receipt, for a shared limiter.
+typedef struct floodweir_shared_receipt {
+  // Not for the caller to read.
+  uint64_t opaque[8];
+} floodweir_shared_receipt;
+
+// A floodweir_decision of a shared limiter, and who made it.
+typedef struct floodweir_answer {
+  // Allowed, denied or too costly.
+  enum floodweir_outcome outcome;
+  // Who decided.
+  enum floodweir_source source;
+  // As in floodweir_decision.
+  uint64_t remaining;
+  // As in floodweir_decision.
+  uint64_t retry_after_ns;
+  // As in floodweir_decision.
+  uint64_t reset_after_ns;
+  // As in floodweir_decision.
+  uint64_t delay_ns;
+  // Empty unless the call was charged.
+  struct floodweir_shared_receipt receipt;
+} floodweir_answer;
+
+// One part of an all-or-nothing shared check; its fields are those of floodweir_charge.
+typedef struct floodweir_shared_charge {
+  // A limiter of the fleet that is asked.
+  const struct floodweir_shared *limiter;
+  // The key's bytes.
+  const void *key;
+  // Their number.
+  size_t key_len;
+  // What to charge.
+  uint64_t cost;
+  // How far ahead a bucket may reserve a turn.
+  uint64_t max_wait_ns;
+} floodweir_shared_charge;
 
 #ifdef __cplusplus
 extern "C" {
@@ -335,6 +700,281 @@ enum floodweir_result floodweir_limiter_reserve(const struct floodweir_limiter *
 // Gives back a granted turn if nobody has queued behind it, and empties the receipt.
 enum floodweir_result floodweir_limiter_cancel(const struct floodweir_limiter *limiter,
                                                struct floodweir_receipt *receipt);
+
+// Makes a queue.
+enum floodweir_result floodweir_queue_new(struct floodweir_queue **queue);
+
+// A descriptor that is readable while the queue is not empty. Poll it; never read or close it.
+enum floodweir_result floodweir_queue_fd(const struct floodweir_queue *queue, int *fd);
+
+// Takes the context of the next watch that has fired, or NULL if there is none. Never blocks.
+// Call it until NULL. The watch of a ticket or call that has been freed is skipped.
+enum floodweir_result floodweir_queue_next(const struct floodweir_queue *queue, void **context);
+
+// Frees a queue and closes its descriptor. Its watches never fire.
+void floodweir_queue_free(struct floodweir_queue *queue);
+
+// Borrows a string that ends with a NUL. NULL gives an empty one.
+struct floodweir_str floodweir_cstr(const char *string);
+
+// Loads the `floodweir:` block of a YAML file. `options` may be NULL. It works with Redis down.
+// For a bad file, floodweir_last_error() has a line for each mistake, with its place and fix.
+enum floodweir_result floodweir_rules_from_file(const char *path,
+                                                const struct floodweir_rules_options *options,
+                                                struct floodweir_rules **rules);
+
+// As floodweir_rules_from_file, from text.
+enum floodweir_result floodweir_rules_from_yaml(const char *yaml,
+                                                size_t yaml_len,
+                                                const struct floodweir_rules_options *options,
+                                                struct floodweir_rules **rules);
+
+// Replaces the rules in one step, while other threads use them. A rule keeps its state by name,
+// and a bad file leaves the old rules running.
+enum floodweir_result floodweir_rules_reload_file(const struct floodweir_rules *rules,
+                                                  const char *path);
+
+// As floodweir_rules_reload_file, from text.
+enum floodweir_result floodweir_rules_reload_yaml(const struct floodweir_rules *rules,
+                                                  const char *yaml,
+                                                  size_t yaml_len);
+
+// Frees the rules. Their Redis thread is joined once their tickets are freed too.
+void floodweir_rules_free(struct floodweir_rules *rules);
+
+// Frees a verdict.
+void floodweir_verdict_free(struct floodweir_verdict *verdict);
+
+// Decides a request in one call. `identity` may be NULL, for an anonymous caller. It blocks while
+// Redis answers, and while the request waits for its turn. `count-status` and settled costs need
+// a ticket instead: here every charge stays.
+enum floodweir_result floodweir_rules_check(const struct floodweir_rules *rules,
+                                            const struct floodweir_request *request,
+                                            const struct floodweir_identity *identity,
+                                            struct floodweir_verdict **verdict);
+
+// Begins a request whose caller is known, or anonymous if `identity` is NULL. Never blocks.
+enum floodweir_result floodweir_rules_begin(const struct floodweir_rules *rules,
+                                            const struct floodweir_request *request,
+                                            const struct floodweir_identity *identity,
+                                            struct floodweir_ticket **ticket);
+
+// Begins a request before authentication, with the rules that need no identity. The others run
+// at floodweir_ticket_identify. Never blocks.
+enum floodweir_result floodweir_rules_begin_unidentified(const struct floodweir_rules *rules,
+                                                         const struct floodweir_request *request,
+                                                         struct floodweir_ticket **ticket);
+
+// Whether a rule with a `param:` key covers this method and target, and so needs `form`.
+enum floodweir_result floodweir_rules_reads_form(const struct floodweir_rules *rules,
+                                                 const struct floodweir_request *request,
+                                                 bool *reads);
+
+// Charges one of the file's `limiters`, by name. It blocks as floodweir_rules_check does.
+enum floodweir_result floodweir_rules_acquire(const struct floodweir_rules *rules,
+                                              const char *name,
+                                              const struct floodweir_call *call,
+                                              struct floodweir_verdict **verdict);
+
+// As floodweir_rules_acquire, with a ticket to refund or settle. Never blocks.
+enum floodweir_result floodweir_rules_begin_acquire(const struct floodweir_rules *rules,
+                                                    const char *name,
+                                                    const struct floodweir_call *call,
+                                                    struct floodweir_ticket **ticket);
+
+// Blocks until the ticket has its verdict.
+enum floodweir_result floodweir_ticket_wait(struct floodweir_ticket *ticket,
+                                            struct floodweir_verdict **verdict);
+
+// Says what the ticket is waiting for. Never blocks.
+enum floodweir_result floodweir_ticket_poll(struct floodweir_ticket *ticket,
+                                            struct floodweir_progress *progress);
+
+// Puts `context` on the queue, once, when the ticket is worth polling again: at the latest when
+// Redis's timeout ends, and at once if it is not pending. It replaces an earlier watch.
+enum floodweir_result floodweir_ticket_watch(struct floodweir_ticket *ticket,
+                                             const struct floodweir_queue *queue,
+                                             void *context);
+
+// Says that the sleep which floodweir_ticket_poll asked for is over.
+enum floodweir_result floodweir_ticket_resume(struct floodweir_ticket *ticket);
+
+// Runs the rules that floodweir_rules_begin_unidentified left, once its verdict has allowed the
+// request. Pass the same request, and NULL for an anonymous caller. Then wait or poll again.
+// A refusal undoes the earlier charges.
+enum floodweir_result floodweir_ticket_identify(struct floodweir_ticket *ticket,
+                                                const struct floodweir_request *request,
+                                                const struct floodweir_identity *identity);
+
+// Corrects the charge of the rules whose cost is `attr:ATTR` to what the request really cost.
+enum floodweir_result floodweir_ticket_settle(struct floodweir_ticket *ticket,
+                                              const char *attr,
+                                              uint64_t actual_cost);
+
+// Ends the request with its response's status, for `count-status`; 0 keeps every charge.
+// `actual_cost` may be NULL; else it settles a named limiter, or each cost that is an `attr:`.
+// Never blocks. The ticket must still be freed.
+enum floodweir_result floodweir_ticket_end(struct floodweir_ticket *ticket,
+                                           uint16_t status,
+                                           const uint64_t *actual_cost);
+
+// Ends the request and gives back the charges that the ticket holds. It must still be freed.
+enum floodweir_result floodweir_ticket_refund(struct floodweir_ticket *ticket);
+
+// Frees a ticket. Its charges stay, unless it was still waiting: then its turn is given back.
+void floodweir_ticket_free(struct floodweir_ticket *ticket);
+
+// Hands over the events since the last call, oldest first. At most 1,024 are kept, so call it
+// about once a second.
+enum floodweir_result floodweir_rules_drain_events(const struct floodweir_rules *rules,
+                                                   floodweir_event_visitor visit,
+                                                   void *context);
+
+// Gives `adaptive` rules their signals; call it about once a second. Each may be NULL, if
+// unknown. `cpu` goes from 0 to 1.
+enum floodweir_result floodweir_rules_report(const struct floodweir_rules *rules,
+                                             const double *cpu,
+                                             const double *queue,
+                                             const double *in_flight);
+
+// This process's metrics, as Prometheus text. Free it with floodweir_string_free.
+enum floodweir_result floodweir_rules_prometheus(const struct floodweir_rules *rules, char **text);
+
+// Which rules, keys and costs a request would meet, as text for people. It charges nothing.
+// `identity` may be NULL. Free the text with floodweir_string_free.
+enum floodweir_result floodweir_rules_explain(const struct floodweir_rules *rules,
+                                              const struct floodweir_request *request,
+                                              const struct floodweir_identity *identity,
+                                              char **text);
+
+// Shows the identities that this process refuses most, highest first.
+enum floodweir_result floodweir_rules_top_refused(const struct floodweir_rules *rules,
+                                                  void (*visit)(void *context,
+                                                                const struct floodweir_offender *offender),
+                                                  void *context);
+
+// Shows where a key stands with each limit of a rule or limiter, and blocks while Redis answers.
+// `key` is as records show it ("ip=192.0.2.1"), or a limiter's key. `plan` may be "".
+enum floodweir_result floodweir_rules_peek(const struct floodweir_rules *rules,
+                                           const char *name,
+                                           const char *key,
+                                           const char *plan,
+                                           void (*visit)(void *context,
+                                                         const struct floodweir_key_state *state),
+                                           void *context);
+
+// Gives a key its whole capacity back under a rule or limiter, and lifts its ban. If `applied` is
+// not NULL, it blocks to say whether Redis confirmed.
+enum floodweir_result floodweir_rules_reset(const struct floodweir_rules *rules,
+                                            const char *name,
+                                            const char *key,
+                                            bool *applied);
+
+// Connects to Redis, and succeeds even if it is down. `url` and the settings are spelled as in the
+// `redis:` block of a rules file: "redis://localhost:6379", and such as `timeout` and "20ms".
+enum floodweir_result floodweir_fleet_new(const char *url,
+                                          const struct floodweir_field *settings,
+                                          size_t setting_count,
+                                          struct floodweir_fleet **fleet);
+
+// Blocks until Redis is in use, for at most `max_wait_ns`, and says whether it is.
+enum floodweir_result floodweir_fleet_wait_connected(const struct floodweir_fleet *fleet,
+                                                     uint64_t max_wait_ns,
+                                                     bool *connected);
+
+// Reads the fleet's health, without asking Redis. `size` is `sizeof(floodweir_fleet_stats)`.
+enum floodweir_result floodweir_fleet_health(const struct floodweir_fleet *fleet,
+                                             struct floodweir_fleet_stats *stats,
+                                             size_t size);
+
+// Hands over the starts and ends of outages since the last call. The latest 64 are kept.
+enum floodweir_result floodweir_fleet_drain_events(const struct floodweir_fleet *fleet,
+                                                   floodweir_event_visitor visit,
+                                                   void *context);
+
+// Frees a fleet. Its thread is joined once its limiters are freed too.
+void floodweir_fleet_free(struct floodweir_fleet *fleet);
+
+// Makes a shared limiter, with no I/O. `name` identifies its state in Redis, so an edited `limit`
+// keeps what keys have used. `options` may be NULL.
+enum floodweir_result floodweir_shared_new(const struct floodweir_fleet *fleet,
+                                           const char *name,
+                                           const char *limit,
+                                           const struct floodweir_shared_options *options,
+                                           struct floodweir_shared **limiter);
+
+// Frees a shared limiter. Its state stays in Redis until it expires.
+void floodweir_shared_free(struct floodweir_shared *limiter);
+
+// As floodweir_limiter_check. It blocks for at most the fleet's timeout, and a failure of Redis
+// is no error: see the answer's `source`. Event loops use floodweir_fleet_check_all.
+enum floodweir_result floodweir_shared_check(const struct floodweir_shared *limiter,
+                                             const void *key,
+                                             size_t key_len,
+                                             uint64_t cost,
+                                             struct floodweir_answer *answer);
+
+// As floodweir_limiter_peek. It blocks as floodweir_shared_check does.
+enum floodweir_result floodweir_shared_peek(const struct floodweir_shared *limiter,
+                                            const void *key,
+                                            size_t key_len,
+                                            uint64_t cost,
+                                            struct floodweir_answer *answer);
+
+// As floodweir_limiter_refund. If `applied` is not NULL, it blocks to say whether that worked.
+enum floodweir_result floodweir_shared_refund(const struct floodweir_shared *limiter,
+                                              struct floodweir_shared_receipt *receipt,
+                                              bool *applied);
+
+// As floodweir_limiter_settle. If `applied` is not NULL, it blocks to say whether that worked.
+enum floodweir_result floodweir_shared_settle(const struct floodweir_shared *limiter,
+                                              struct floodweir_shared_receipt *receipt,
+                                              uint64_t actual_cost,
+                                              bool *applied);
+
+// As floodweir_limiter_reset. If `applied` is not NULL, it blocks to say whether that worked.
+enum floodweir_result floodweir_shared_reset(const struct floodweir_shared *limiter,
+                                             const void *key,
+                                             size_t key_len,
+                                             bool *applied);
+
+// Changes the limit that this process asks Redis to apply, keeping what each key has used.
+enum floodweir_result floodweir_shared_set_limit(const struct floodweir_shared *limiter,
+                                                 const char *limit);
+
+// Starts to make all `count` charges or none, in one round trip. Never blocks.
+enum floodweir_result floodweir_fleet_check_all(const struct floodweir_fleet *fleet,
+                                                const struct floodweir_shared_charge *charges,
+                                                size_t count,
+                                                struct floodweir_pending **pending);
+
+// As floodweir_fleet_check_all, but changes nothing.
+enum floodweir_result floodweir_fleet_peek_all(const struct floodweir_fleet *fleet,
+                                               const struct floodweir_shared_charge *charges,
+                                               size_t count,
+                                               struct floodweir_pending **pending);
+
+// The number of charges in the call.
+enum floodweir_result floodweir_pending_count(struct floodweir_pending *pending, size_t *count);
+
+// Whether floodweir_pending_wait would return at once, as it does for a known denial.
+enum floodweir_result floodweir_pending_is_ready(struct floodweir_pending *pending, bool *ready);
+
+// Puts `context` on the queue, once, when the call is ready: at the latest when the fleet's
+// timeout ends. It replaces an earlier watch.
+enum floodweir_result floodweir_pending_watch(struct floodweir_pending *pending,
+                                              const struct floodweir_queue *queue,
+                                              void *context);
+
+// Blocks until the call is ready, and writes an answer for each of its `count` charges, once.
+// `refused_by` is `count` if all passed, else the index of the refusal with the longest wait.
+enum floodweir_result floodweir_pending_wait(struct floodweir_pending *pending,
+                                             struct floodweir_answer *answers,
+                                             size_t count,
+                                             size_t *refused_by);
+
+// Frees a call, ready or not. That does not undo its charges.
+void floodweir_pending_free(struct floodweir_pending *pending);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -8,5 +8,7 @@
 #define FLOODWEIR_HPP
 
 #include "floodweir/limiter.hpp"
+#include "floodweir/rules.hpp"
+#include "floodweir/shared.hpp"
 
 #endif

@@ -1,9 +1,10 @@
-.PHONY: header c-library c-stage install-c install-command lint-c format-c
-.PHONY: check-c check-c-programs check-c-install
+.PHONY: header bench-c c-library c-stage install-c install-command lint-c format-c
+.PHONY: c-server check-c check-c-programs check-c-server check-c-install
 
 lint: lint-c
 check: check-c
 format: format-c
+bench: bench-c
 install: install-c install-command
 
 INSTALL_DIR = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
@@ -30,6 +31,9 @@ install-c: c-library
 	ffi-c/packaging/install.sh '$(OUT)' '$(INSTALL_DIR)'
 
 install-command:
+	cargo build --locked --profile $(PROFILE) -p floodweir-cli
+	install -d '$(INSTALL_DIR)/bin'
+	install -m 755 '$(OUT)/floodweir' '$(INSTALL_DIR)/bin'
 
 lint-c:
 	scripts/need clang-format
@@ -47,12 +51,29 @@ $(C_DIR)/%.cpp.test: ffi-c/tests/%.cpp $(C_HEADERS) | c-stage
 	mkdir -p $(@D)
 	$(CXX) -std=c++17 $(C_WARNINGS) $(C_SANITIZERS) $< -o $@ $(C_LINK)
 
+c-server: export PKG_CONFIG_PATH := $(C_PREFIX)/lib/pkgconfig:$(PKG_CONFIG_PATH):$(CURDIR)/target/tools/libevent/lib/pkgconfig
+c-server: c-stage
+	scripts/need pkg-config
+	pkg-config --exists libevent || scripts/need libevent
+	$(MAKE) --always-make -C examples/c-server PROGRAM=$(C_DIR)/c-server \
+		CFLAGS='$(C_WARNINGS) $(if $(filter dev,$(PROFILE)),$(C_SANITIZERS),-O2)'
+
 check-c:
-	$(MAKE) PROFILE=dev check-c-programs check-c-install
+	scripts/need cmake curl jq pkg-config redis-server
+	$(MAKE) PROFILE=dev check-c-programs check-c-server check-c-install
 
 check-c-programs: $(C_TESTS)
-	for test in $(C_TESTS); do $$test; done
+	for test in $(C_TESTS); do ffi-c/tests/with-redis.sh $$test; done
+
+check-c-server: c-server
+	ffi-c/tests/with-redis.sh examples/c-server/test.sh $(C_DIR)/c-server
 
 check-c-install:
-	scripts/need cmake pkg-config
-	WARNINGS='$(C_WARNINGS)' ffi-c/tests/install/run.sh
+	WARNINGS='$(C_WARNINGS)' ffi-c/tests/with-redis.sh ffi-c/tests/install/run.sh
+
+$(C_DIR)/loops.so: bench/c/loops.c bench/c/loops.cpp $(C_HEADERS) | c-stage
+	$(CC) -O2 -fPIC $(C_WARNINGS) -I$(C_PREFIX)/include -c bench/c/loops.c -o $@.o
+	$(CXX) -std=c++17 -O2 -fPIC $(C_WARNINGS) -shared $@.o bench/c/loops.cpp -o $@ $(C_LINK)
+
+bench-c: $(C_DIR)/loops.so
+	FLOODWEIR_C_LOOPS=$< cargo run --locked --release -p floodweir-bench --features c --bin c -- $(FILTER)

@@ -2,7 +2,7 @@
 //! conventions that every function follows.
 //!
 //! A pointer to one value arrives as an `Option` of a reference or a box, which has the same ABI.
-//! Pointers to many are read in `pointer` alone, and every entry runs inside `result::fence`.
+//! Arrays and strings are read by `pointer`, and every entry runs inside `result::fence`.
 
 #![allow(non_camel_case_types, reason = "these are the names in the header")]
 #![allow(clippy::missing_safety_doc, reason = "the header states one contract for all pointers")]
@@ -19,11 +19,21 @@ mod charges;
 mod report;
 mod turn;
 
+mod queue;
+mod strings;
+
+mod rules;
+mod shared;
+
 pub use charges::*;
 pub use clock::*;
 pub use decision::*;
 pub use limiter::*;
+pub use queue::*;
 pub use report::*;
 pub use result::*;
+pub use rules::*;
+pub use shared::*;
+pub use strings::*;
 pub use text::*;
 pub use turn::*;

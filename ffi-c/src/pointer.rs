@@ -73,13 +73,21 @@ pub(crate) unsafe fn bytes<'a>(start: *const c_void, len: usize, name: &str) -> 
     unsafe { array(start.cast(), len, name) }
 }
 
-pub(crate) unsafe fn text<'a>(string: *const c_char, name: &str) -> Fallible<&'a str> {
+pub(crate) unsafe fn terminated<'a>(string: *const c_char, name: &str) -> Fallible<&'a [u8]> {
     if string.is_null() {
         return Err(null(name));
     }
     // SAFETY: not NULL, and the caller vouches for its terminator.
-    let string = unsafe { CStr::from_ptr(string) };
-    string.to_str().map_err(|_| invalid(name, "is not UTF-8"))
+    Ok(unsafe { CStr::from_ptr(string) }.to_bytes())
+}
+
+pub(crate) unsafe fn text<'a>(string: *const c_char, name: &str) -> Fallible<&'a str> {
+    // SAFETY: the same contract.
+    utf8(unsafe { terminated(string, name) }?, name)
+}
+
+pub(crate) fn utf8<'a>(bytes: &'a [u8], name: &str) -> Fallible<&'a str> {
+    str::from_utf8(bytes).map_err(|_| invalid(name, "is not UTF-8"))
 }
 
 /// A struct that later versions may lengthen. The caller says how long its version is.

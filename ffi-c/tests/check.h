@@ -4,6 +4,8 @@
 
 #include <floodweir.h>
 #include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,5 +45,28 @@ static inline void check_has_at(const char *text, const char *part, const char *
 #define FAILS(call, code, message)                                                                 \
     (CHECK_EQ(call, code), CHECK_HAS(floodweir_last_error(), message))
 #define RUN(test) (test(), printf("ok %s\n", #test), fflush(stdout))
+
+static inline const char *header_of(const floodweir_verdict *verdict, const char *name) {
+    for (size_t i = 0; i < verdict->header_count; i++)
+        if (!strcmp(verdict->headers[i].name.data, name))
+            return verdict->headers[i].value.data;
+    return "absent";
+}
+
+static inline bool readable(int fd, int timeout_ms) {
+    struct pollfd wanted = {fd, POLLIN, 0};
+    return poll(&wanted, 1, timeout_ms) == 1;
+}
+
+// The server that with-redis.sh started for this test.
+static inline const char *redis_url(void) {
+    CHECK(getenv("REDIS_URL"));
+    return getenv("REDIS_URL");
+}
+
+static inline void signal_redis(int number) {
+    const char *pid = getenv("REDIS_PID");
+    CHECK(pid && atoi(pid) > 1 && !kill(atoi(pid), number));
+}
 
 #endif

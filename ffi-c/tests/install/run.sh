@@ -10,7 +10,7 @@ read -ra warnings <<<"${WARNINGS:?}"
 make --no-print-directory install PROFILE=dev DESTDIR="$work/a stage" PREFIX=/usr
 prefix=$work/prefix
 mv "$work/a stage/usr" "$prefix"
-cp ffi-c/tests/install/{first.*,CMakeLists.txt} "$work"
+cp ffi-c/tests/install/{first.*,CMakeLists.txt} docs/{c,cpp}.md "$work"
 cd "$work"
 export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
 
@@ -59,8 +59,30 @@ cmake_links_shared_and_static() {
   done
 }
 
+# Each program of the manual must print the `text` block that follows it.
+the_manuals_examples_print_what_it_says() {
+  awk '/^```(c|cpp)$/ { program = out = "manual" ++n "." substr($0, 4); next }
+       /^```text$/ { out = program ".txt"; next }
+       /^```yaml$/ { out = "rules.yml"; next }
+       /^```/ { out = "" }
+       out { print >out }' c.md cpp.md
+  for program in manual*.c; do
+    build floodweir "$program.run" cc -std=c11 "$program"
+  done
+  for program in manual*.cpp; do
+    build floodweir "$program.run" c++ -std=c++17 "$program"
+  done
+  for program in manual*.run; do
+    LD_LIBRARY_PATH=$prefix/lib "./$program" | diff "${program%.run}.txt" -
+  done
+}
+
+the_command_is_installed() {
+  "$prefix/bin/floodweir" check rules.yml >/dev/null
+}
+
 for test in both_libraries_export_the_header_and_nothing_else pkg_config_links_shared_and_static \
-  cmake_links_shared_and_static; do
+  cmake_links_shared_and_static the_manuals_examples_print_what_it_says the_command_is_installed; do
   $test
   echo "ok $test"
 done

@@ -1,0 +1,156 @@
+//! C and C++, through the shared library, beside Rust. `make bench-c` builds their loops from
+//! `bench/c`, and names the result in `FLOODWEIR_C_LOOPS`. Arguments pick sections by name.
+
+use std::ffi::{CString, c_char};
+use std::{env, slice};
+
+use floodweir::Limiter;
+use floodweir_bench::{Turn, calls, race, table, turn, verdict, wanted};
+use floodweir_rules::{Config, Identity, Peer, Request, Rules};
+use libloading::Library;
+
+/// Calls in one crossing from this harness into a loop.
+const BATCH: usize = 1000;
+const PASSES: &str = "1000000/d burst 10000000000";
+
+/// A `floodweir_str`. Both sides read their keys from these.
+#[repr(C)]
+struct Key(*const u8, usize);
+
+// SAFETY: it stands for a `&[u8]`.
+unsafe impl Sync for Key {}
+
+impl Key {
+    fn bytes(&self) -> &[u8] {
+        // SAFETY: `with_batches` keeps the strings alive for as long as their keys.
+        unsafe { slice::from_raw_parts(self.0, self.1) }
+    }
+}
+
+fn with_batches<T>(keys: u64, count: usize, body: impl FnOnce(&[&[Key]]) -> T) -> T {
+    let names = calls(keys, count);
+    let keys: Vec<Key> = names.iter().map(|name| Key(name.as_ptr(), name.len())).collect();
+    body(&keys.chunks(BATCH).collect::<Vec<_>>())
+}
+
+fn in_rust<'a>(
+    threads: usize,
+    batches: &'a [&[Key]],
+    call: impl Fn(&[u8]) -> u64 + Sync + 'a,
+) -> Turn<'a> {
+    turn(threads, batches, move |batch| batch.iter().map(|key| call(key.bytes())).sum::<u64>())
+}
+
+struct Loops(Library);
+
+impl Loops {
+    /// Makes an object from `text` with the function `make`, and times the loop `run` on it.
+    fn turn<'a>(
+        &'a self,
+        (make, run): (&str, &str),
+        text: &str,
+        threads: usize,
+        batches: &'a [&[Key]],
+    ) -> Turn<'a> {
+        type Make = extern "C" fn(*const c_char) -> usize;
+        type Run = extern "C" fn(usize, *const Key, usize) -> u64;
+        // SAFETY: every function in bench/c has one of these two signatures.
+        let (make, run) = unsafe { (self.0.get::<Make>(make), self.0.get::<Run>(run)) };
+        let (make, run) = (*make.expect("a maker"), *run.expect("a loop"));
+        let object = make(CString::new(text).expect("no NUL").as_ptr());
+        turn(threads, batches, move |batch| run(object, batch.as_ptr(), batch.len()))
+    }
+}
+
+fn per_call<const N: usize>(turns: [Turn; N]) -> [f64; N] {
+    race(turns).map(|batch| batch / BATCH as f64)
+}
+
+fn limiter(loops: &Loops) {
+    table(
+        "A check through the shared library, ns a call",
+        &["Case", "Threads", "Rust", "C", "C++", "C - Rust", "Target: at most 5"],
+    );
+    for (case, limit, keys, count) in [
+        ("1 key, allowed", PASSES, 1, 1_000_000),
+        ("1 key, denied", "1/d", 1, 1_000_000),
+        ("10 k keys", PASSES, 10_000, 1_000_000),
+        ("10 k keys, sliding counter", "sliding-counter 1000000/d", 10_000, 1_000_000),
+        ("1 M keys", "1/h burst 1000", 1_000_000, 2_000_000),
+    ] {
+        with_batches(keys, count, |batches| {
+            for threads in [1, 2] {
+                let builder = Limiter::builder(limit.parse().expect("a limit"));
+                let limiter = builder.max_keys(2_000_000).build().expect("a limiter");
+                let [rust, c, cpp] = per_call([
+                    in_rust(threads, batches, |key| limiter.check(key).remaining()),
+                    loops.turn(("make_limiter", "check_keys"), limit, threads, batches),
+                    loops.turn(("make_cpp_limiter", "check_cpp_keys"), limit, threads, batches),
+                ]);
+                let (gap, met) = (c - rust, verdict(c - rust <= 5.0));
+                println!(
+                    "| {case} | {threads} | {rust:.1} | {c:.1} | {cpp:.1} | {gap:+.1} | {met} |"
+                );
+            }
+        });
+    }
+}
+
+/// `count` rules, of which three match the request.
+fn rules_file(count: usize, user_limit: &str) -> String {
+    let others = (3..count).map(|n| format!(", r{n}: {{match: /other{n}/**, limit: 10/s}}"));
+    format!(
+        "floodweir: {{rules: {{all: {{key: global, limit: {PASSES}}}, \
+         address: {{match: /api/**, key: ip, limit: {PASSES}}}, \
+         user: {{match: 'GET /api/orders/*', key: user, limit: {user_limit}}}{}}}}}",
+        others.collect::<String>()
+    )
+}
+
+/// What `check_requests` does in C: the peer arrives as text, and the whole response is made.
+fn respond(rules: &Rules, user: &[u8]) -> u64 {
+    let peer = Peer::parse(std::hint::black_box("192.0.2.1"));
+    let request = Request { method: b"GET", target: b"/api/orders/7", peer, ..Request::default() };
+    let mut ticket = rules.check(&request, &Identity { user, ..Identity::default() });
+    let verdict = ticket.wait();
+    let mut sum = verdict.body().len();
+    verdict.headers(|_, value| sum += value.len());
+    sum as u64
+}
+
+fn rules(loops: &Loops) {
+    table(
+        "A request through the shared library: 3 rules match, 10 k users, headers included, ns",
+        &["Case", "Rust", "C, one call", "C, ticket", "One call / Rust", "One call / a C check"],
+    );
+    with_batches(10_000, 100_000, |batches| {
+        for (case, count, user_limit) in
+            [("50 rules", 50, PASSES), ("500 rules", 500, PASSES), ("50 rules, refused", 50, "1/d")]
+        {
+            let yaml = rules_file(count, user_limit);
+            let rules = Config::from_yaml(&yaml, "bench").and_then(Rules::new).expect("rules");
+            let [rust, call, ticket, check] = per_call([
+                in_rust(1, batches, |user| respond(&rules, user)),
+                loops.turn(("make_rules", "check_requests"), &yaml, 1, batches),
+                loops.turn(("make_rules", "run_tickets"), &yaml, 1, batches),
+                loops.turn(("make_limiter", "check_keys"), PASSES, 1, batches),
+            ]);
+            let (to_rust, to_check) = (call / rust, call / check);
+            println!(
+                "| {case} | {rust:.0} | {call:.0} | {ticket:.0} | {to_rust:.2}x | {to_check:.1}x |"
+            );
+        }
+    });
+}
+
+fn main() {
+    let path = env::var_os("FLOODWEIR_C_LOOPS").expect("run this through `make bench-c`");
+    // SAFETY: the library is built from bench/c, and runs nothing when it is loaded.
+    let loops = Loops(unsafe { Library::new(path) }.expect("the loops"));
+    if wanted("limiter") {
+        limiter(&loops);
+    }
+    if wanted("rules") {
+        rules(&loops);
+    }
+}

@@ -1,0 +1,194 @@
+//! A request from its start to its response.
+
+use std::ffi::{c_char, c_void};
+use std::mem::MaybeUninit;
+
+use floodweir_rules::{State, Ticket};
+
+use super::request::with_request;
+use super::verdict::render;
+use crate::clock::nanos;
+use crate::pointer::{invalid, not_negative, required, text};
+use crate::queue::{Watch, floodweir_queue};
+use crate::result::{Fallible, fence, release};
+use crate::{floodweir_identity, floodweir_request, floodweir_result, floodweir_verdict};
+use floodweir_state::*;
+
+/// A request in progress. It may move between threads, but only one may use it at a time.
+pub struct floodweir_ticket {
+    /// `None` once it has ended.
+    ticket: Option<Ticket>,
+    watch: Option<Watch>,
+}
+
+impl floodweir_ticket {
+    pub(crate) fn new(ticket: Ticket) -> Box<Self> {
+        let (ticket, watch) = (Some(ticket), None);
+        Box::new(Self { ticket, watch })
+    }
+}
+
+fn ended() -> floodweir_result {
+    invalid("ticket", "has ended, and can only be freed")
+}
+
+fn open(ticket: Option<&mut floodweir_ticket>) -> Fallible<&mut Ticket> {
+    (required(ticket, "ticket")?.ticket.as_mut()).ok_or_else(ended)
+}
+
+fn close(ticket: Option<&mut floodweir_ticket>) -> Fallible<Ticket> {
+    let ticket = required(ticket, "ticket")?;
+    ticket.watch = None;
+    ticket.ticket.take().ok_or_else(ended)
+}
+
+/// What a ticket is waiting for.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum floodweir_state {
+    /// Nothing: floodweir_ticket_wait gives the verdict at once.
+    FLOODWEIR_DONE = 1,
+    /// Redis: call floodweir_ticket_watch, and poll again when that fires.
+    FLOODWEIR_PENDING = 2,
+    /// Its turn: after `sleep_ns`, call floodweir_ticket_resume, and poll again.
+    FLOODWEIR_SLEEP = 3,
+}
+
+/// The answer of floodweir_ticket_poll.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct floodweir_progress {
+    /// What to do next.
+    pub state: floodweir_state,
+    /// With FLOODWEIR_SLEEP, for how long; else 0.
+    pub sleep_ns: u64,
+}
+
+/// Blocks until the ticket has its verdict.
+#[unsafe(no_mangle)]
+pub extern "C" fn floodweir_ticket_wait(
+    ticket: Option<&mut floodweir_ticket>,
+    verdict: Option<&mut MaybeUninit<*mut floodweir_verdict>>,
+) -> floodweir_result {
+    fence(|| {
+        required(verdict, "verdict")?.write(render(open(ticket)?.wait()));
+        Ok(())
+    })
+}
+
+/// Says what the ticket is waiting for. Never blocks.
+#[unsafe(no_mangle)]
+pub extern "C" fn floodweir_ticket_poll(
+    ticket: Option<&mut floodweir_ticket>,
+    progress: Option<&mut MaybeUninit<floodweir_progress>>,
+) -> floodweir_result {
+    fence(|| {
+        let (state, sleep_ns) = match open(ticket)?.state() {
+            State::Done => (FLOODWEIR_DONE, 0),
+            State::Pending => (FLOODWEIR_PENDING, 0),
+            State::Sleep(time) => (FLOODWEIR_SLEEP, nanos(time)),
+        };
+        required(progress, "progress")?.write(floodweir_progress { state, sleep_ns });
+        Ok(())
+    })
+}
+
+/// Puts `context` on the queue, once, when the ticket is worth polling again: at the latest when
+/// Redis's timeout ends, and at once if it is not pending. It replaces an earlier watch.
+#[unsafe(no_mangle)]
+pub extern "C" fn floodweir_ticket_watch(
+    ticket: Option<&mut floodweir_ticket>,
+    queue: Option<&floodweir_queue>,
+    context: *mut c_void,
+) -> floodweir_result {
+    fence(|| {
+        let floodweir_ticket { ticket, watch } = required(ticket, "ticket")?;
+        let ticket = ticket.as_mut().ok_or_else(ended)?;
+        *watch = Some(Watch::new(queue, context, |task| ticket.poll(task).is_ready())?);
+        Ok(())
+    })
+}
+
+/// Says that the sleep which floodweir_ticket_poll asked for is over.
+#[unsafe(no_mangle)]
+pub extern "C" fn floodweir_ticket_resume(
+    ticket: Option<&mut floodweir_ticket>,
+) -> floodweir_result {
+    fence(|| {
+        open(ticket)?.resume();
+        Ok(())
+    })
+}
+
+/// Runs the rules that floodweir_rules_begin_unidentified left, once its verdict has allowed the
+/// request. Pass the same request, and NULL for an anonymous caller. Then wait or poll again.
+/// A refusal undoes the earlier charges.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn floodweir_ticket_identify(
+    ticket: Option<&mut floodweir_ticket>,
+    request: *const floodweir_request,
+    identity: *const floodweir_identity,
+) -> floodweir_result {
+    fence(|| {
+        let ticket = open(ticket)?;
+        // Doing nothing here would let the request past every rule that needs an identity.
+        if ticket.state() != State::Done {
+            return Err(invalid("ticket", "has no verdict yet: wait for it first"));
+        }
+        // SAFETY: the header's contract for pointers.
+        unsafe {
+            with_request(request, identity, |request, identity| {
+                ticket.identify(request, identity);
+            })
+        }
+    })
+}
+
+/// Corrects the charge of the rules whose cost is `attr:ATTR` to what the request really cost.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn floodweir_ticket_settle(
+    ticket: Option<&mut floodweir_ticket>,
+    attr: *const c_char,
+    actual_cost: u64,
+) -> floodweir_result {
+    fence(|| {
+        // SAFETY: the header's contract for pointers.
+        let attr = unsafe { text(attr, "attr") }?;
+        open(ticket)?.settle(attr, not_negative(actual_cost, "actual_cost")?);
+        Ok(())
+    })
+}
+
+/// Ends the request with its response's status, for `count-status`; 0 keeps every charge.
+/// `actual_cost` may be NULL; else it settles a named limiter, or each cost that is an `attr:`.
+/// Never blocks. The ticket must still be freed.
+#[unsafe(no_mangle)]
+pub extern "C" fn floodweir_ticket_end(
+    ticket: Option<&mut floodweir_ticket>,
+    status: u16,
+    actual_cost: Option<&u64>,
+) -> floodweir_result {
+    fence(|| {
+        let actual_cost = actual_cost.map(|&cost| not_negative(cost, "actual_cost"));
+        let actual_cost = actual_cost.transpose()?;
+        close(ticket)?.end(status, actual_cost);
+        Ok(())
+    })
+}
+
+/// Ends the request and gives back the charges that the ticket holds. It must still be freed.
+#[unsafe(no_mangle)]
+pub extern "C" fn floodweir_ticket_refund(
+    ticket: Option<&mut floodweir_ticket>,
+) -> floodweir_result {
+    fence(|| {
+        close(ticket)?.refund();
+        Ok(())
+    })
+}
+
+/// Frees a ticket. Its charges stay, unless it was still waiting: then its turn is given back.
+#[unsafe(no_mangle)]
+pub extern "C" fn floodweir_ticket_free(ticket: Option<Box<floodweir_ticket>>) {
+    release(ticket);
+}

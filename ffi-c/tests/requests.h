@@ -1,0 +1,68 @@
+// Runs tests/vectors/requests.json through a C or a C++ host.
+#ifndef REQUESTS_H
+#define REQUESTS_H
+
+#include "check.h"
+
+typedef struct {
+    const char *method, *path, *peer, *user, *api_key, *plan;
+    floodweir_field headers[8];
+    size_t header_count;
+    uint16_t status;
+} request_row;
+
+typedef struct {
+    void (*load)(const char *yaml);
+    // The verdict must live until the next call.
+    const floodweir_verdict *(*send)(uint64_t time_ns, const request_row *row);
+} request_host;
+
+static inline void each_request(request_host host) {
+    static char text[1 << 16];
+    FILE *lines = popen("jq -r -f ffi-c/tests/requests.jq tests/vectors/requests.json", "r");
+    CHECK(lines && fread(text, 1, sizeof text, lines) < sizeof text && !pclose(lines));
+    const request_row blank = {"", "", "", "", "", "", {{{NULL, 0}, {NULL, 0}}}, 0, 200};
+    request_row row = blank;
+    const floodweir_verdict *verdict = NULL;
+    uint64_t time_ns = 0;
+    int sent = 0;
+    for (char *rest = text; *rest;) {
+        char *value = strsep(&rest, "\n"), *verb = strsep(&value, "\t");
+        if (!strcmp(verb, "case")) {
+            check_context = value;
+        } else if (!strcmp(verb, "rules")) {
+            host.load(value);
+        } else if (!strcmp(verb, "time")) {
+            time_ns = strtoull(value, NULL, 10) * MS;
+            row = blank;
+        } else if (!strcmp(verb, "status")) {
+            row.status = (uint16_t)atoi(value);
+        } else if (!strcmp(verb, "header")) {
+            row.headers[row.header_count].name = floodweir_cstr(strsep(&value, "\t"));
+            row.headers[row.header_count++].value = floodweir_cstr(value);
+        } else if (!strcmp(verb, "send")) {
+            verdict = host.send(time_ns, &row);
+            CHECK_EQ(verdict->status, atoi(value));
+            sent++;
+        } else if (!strcmp(verb, "rule")) {
+            CHECK(!strcmp(verdict->rule.data, value));
+        } else if (!strcmp(verb, "expect")) {
+            const char *name = strsep(&value, "\t");
+            CHECK(!strcmp(header_of(verdict, name), value));
+        } else {
+            const char **field = !strcmp(verb, "method")    ? &row.method
+                                 : !strcmp(verb, "path")    ? &row.path
+                                 : !strcmp(verb, "peer")    ? &row.peer
+                                 : !strcmp(verb, "user")    ? &row.user
+                                 : !strcmp(verb, "api-key") ? &row.api_key
+                                 : !strcmp(verb, "plan")    ? &row.plan
+                                                            : NULL;
+            CHECK(field);
+            *field = value;
+        }
+    }
+    check_context = "";
+    CHECK(sent > 40);
+}
+
+#endif

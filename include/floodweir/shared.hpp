@@ -1,0 +1,155 @@
+// Limits that hold across processes, on Redis. Include <floodweir.hpp> instead.
+#ifndef FLOODWEIR_SHARED_HPP
+#define FLOODWEIR_SHARED_HPP
+
+#include "events.hpp"
+#include "limiter.hpp"
+
+namespace floodweir {
+
+/// Who decided a shared call; floodweir_source describes each.
+enum class Source {
+    redis = FLOODWEIR_SOURCE_REDIS,
+    known = FLOODWEIR_SOURCE_KNOWN,
+    local = FLOODWEIR_SOURCE_LOCAL,
+    failed_open = FLOODWEIR_SOURCE_FAILED_OPEN,
+    failed_closed = FLOODWEIR_SOURCE_FAILED_CLOSED,
+};
+
+/// A shared limiter's decision, and who made it.
+class [[nodiscard]] Answer : public detail::Figures<floodweir_answer> {
+public:
+    using Figures::Figures;
+    [[nodiscard]] Source source() const noexcept { return static_cast<Source>(raw_.source); }
+
+private:
+    friend class SharedLimiter;
+};
+
+enum class OnFailure {
+    local = FLOODWEIR_ON_FAILURE_LOCAL,
+    open = FLOODWEIR_ON_FAILURE_OPEN,
+    closed = FLOODWEIR_ON_FAILURE_CLOSED,
+};
+
+/// floodweir_shared_options describes each field; 0 is the default.
+struct SharedOptions {
+    OnFailure on_failure = OnFailure::local;
+    double local_share = 0;
+    std::uint64_t max_keys = 0;
+};
+
+/// Each method is the floodweir_shared_ function of its name. Only check, peek and reset block.
+class SharedLimiter {
+public:
+    explicit SharedLimiter(floodweir_shared *owned) noexcept : limiter_(owned) {}
+
+    Answer check(std::string_view key, std::uint64_t cost = 1) const {
+        return ask(floodweir_shared_check, key, cost);
+    }
+    Answer peek(std::string_view key, std::uint64_t cost = 1) const {
+        return ask(floodweir_shared_peek, key, cost);
+    }
+    void refund(Answer &answer) const {
+        detail::ok(floodweir_shared_refund(get(), &answer.raw_.receipt, nullptr));
+    }
+    void settle(Answer &answer, std::uint64_t actual_cost) const {
+        detail::ok(floodweir_shared_settle(get(), &answer.raw_.receipt, actual_cost, nullptr));
+    }
+    /// Returns whether Redis confirmed.
+    bool reset(std::string_view key) const {
+        return detail::get<bool>(floodweir_shared_reset, get(), key.data(), key.size());
+    }
+    void set_limit(const std::string &spelling) const {
+        detail::ok(floodweir_shared_set_limit(get(), detail::c_str(spelling)));
+    }
+
+    [[nodiscard]] floodweir_shared *get() const noexcept { return limiter_.get(); }
+
+private:
+    template <class Function>
+    Answer ask(Function function, std::string_view key, std::uint64_t cost) const {
+        return Answer(detail::get<floodweir_answer>(function, get(), key.data(), key.size(), cost));
+    }
+
+    detail::Owned<floodweir_shared, floodweir_shared_free> limiter_;
+};
+
+/// One part of an all-or-nothing shared check. It borrows the limiter and the key.
+using SharedCharge = detail::ChargeOf<SharedLimiter, floodweir_shared_charge>;
+
+/// A call on its way to Redis. Each method is the floodweir_pending_ function of its name.
+class [[nodiscard]] Pending {
+public:
+    explicit Pending(floodweir_pending *owned) noexcept : pending_(owned) {}
+
+    [[nodiscard]] bool is_ready() { return detail::get<bool>(floodweir_pending_is_ready, get()); }
+    void watch(const Queue &queue, void *context) {
+        detail::ok(floodweir_pending_watch(get(), queue.get(), context));
+    }
+    /// Blocks until the call is ready, and gives its answers, once.
+    Decisions<std::vector<Answer>> wait() {
+        std::vector<floodweir_answer> out(detail::get<std::size_t>(floodweir_pending_count, get()));
+        auto index =
+            detail::get<std::size_t>(floodweir_pending_wait, get(), out.data(), out.size());
+        return {{out.begin(), out.end()}, detail::refuser(index, out.size())};
+    }
+
+    [[nodiscard]] floodweir_pending *get() noexcept { return pending_.get(); }
+
+private:
+    detail::Owned<floodweir_pending, floodweir_pending_free> pending_;
+};
+
+/// A connection to Redis. Each method is the floodweir_fleet_ function of its name.
+class Fleet {
+public:
+    explicit Fleet(const std::string &url, const std::vector<Field> &settings = {})
+        : fleet_(detail::get<floodweir_fleet *>(floodweir_fleet_new, detail::c_str(url),
+                                                settings.data(), settings.size())) {}
+    explicit Fleet(floodweir_fleet *owned) noexcept : fleet_(owned) {}
+
+    /// `name` identifies the limiter's state in Redis.
+    [[nodiscard]] SharedLimiter limiter(const std::string &name, const std::string &limit,
+                                        const SharedOptions &options = {}) const {
+        floodweir_shared_options c_options{sizeof c_options,
+                                           static_cast<std::size_t>(options.on_failure),
+                                           options.local_share, options.max_keys};
+        return SharedLimiter(detail::get<floodweir_shared *>(
+            floodweir_shared_new, get(), detail::c_str(name), detail::c_str(limit), &c_options));
+    }
+    /// Starts to make all the charges or none. Never blocks.
+    Pending check_all(const std::vector<SharedCharge> &charges) const {
+        return send(floodweir_fleet_check_all, charges);
+    }
+    Pending peek_all(const std::vector<SharedCharge> &charges) const {
+        return send(floodweir_fleet_peek_all, charges);
+    }
+    [[nodiscard]] bool wait_connected(Duration max_wait) const {
+        return detail::get<bool>(floodweir_fleet_wait_connected, get(), detail::nanos(max_wait));
+    }
+    [[nodiscard]] floodweir_fleet_stats health() const {
+        floodweir_fleet_stats stats;
+        detail::ok(floodweir_fleet_health(get(), &stats, sizeof stats));
+        return stats;
+    }
+    /// Calls `visitor(const Event &)` for each start and end of an outage since the last call.
+    template <class Visitor> void drain_events(Visitor visitor) const {
+        detail::visit<Event>(visitor, floodweir_fleet_drain_events, get());
+    }
+
+    [[nodiscard]] floodweir_fleet *get() const noexcept { return fleet_.get(); }
+
+private:
+    template <class Function>
+    Pending send(Function function, const std::vector<SharedCharge> &charges) const {
+        return Pending(
+            detail::get<floodweir_pending *>(function, get(), charges.data(), charges.size()));
+    }
+
+    detail::Owned<floodweir_fleet, floodweir_fleet_free> fleet_;
+};
+
+} // namespace floodweir
+
+#endif
