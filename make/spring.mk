@@ -11,8 +11,3 @@ demo: jni
 check-spring: check-java
 	scripts/need curl
 	examples/spring-shop/demo.sh
-
-check-java: need-redis-for-spring
-.PHONY: need-redis-for-spring
-need-redis-for-spring:
-	scripts/need redis-server

@@ -20,6 +20,7 @@
     <floodweir.test.flags>-XX:TieredStopAtLevel=1 -XX:+UseSerialGC</floodweir.test.flags>
     <maven.install.skip>true</maven.install.skip>
     <maven.deploy.skip>true</maven.deploy.skip>
+    <maven.test.redirectTestOutputToFile>true</maven.test.redirectTestOutputToFile>
   </properties>
 
   <dependencyManagement>

@@ -18,6 +18,7 @@
     <spring-cloud.version>2026.0.1</spring-cloud.version>
     <floodweir.lint>all,-classfile,-processing,-try</floodweir.lint>
     <floodweir.test.flags>-XX:TieredStopAtLevel=1 -XX:+UseSerialGC</floodweir.test.flags>
+    <maven.test.redirectTestOutputToFile>true</maven.test.redirectTestOutputToFile>
   </properties>
 
   <dependencyManagement>

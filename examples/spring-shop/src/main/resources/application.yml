@@ -30,6 +30,6 @@ floodweir:
       match: /api/**
       key: [user, ip]
       limit: 25/h
-      plans: {anonymous: 3/h, pro: 200/s burst 500, enterprise: unlimited}
+      plans: {anonymous: 3/h, pro: 150/h, enterprise: unlimited}
       costs:
         - {match: POST /api/payment/confirm, cost: 20}

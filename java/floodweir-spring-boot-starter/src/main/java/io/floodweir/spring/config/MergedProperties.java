@@ -19,6 +19,8 @@ import org.springframework.core.env.SystemEnvironmentPropertySource;
  * even a list. Settings keep the place where they first appeared, as the order of rules counts.
  */
 final class MergedProperties {
+  // Boot leaves it on the first name of a .properties file, usually read as Latin-1.
+  private static final Pattern BYTE_ORDER_MARK = Pattern.compile("^(\uFEFF|\u00EF\u00BB\u00BF)");
   private static final Pattern NUMERIC_NAME =
       Pattern.compile("(^rules|^limiters|\\.plans)\\[(\\d+)]");
 
@@ -28,7 +30,7 @@ final class MergedProperties {
   void override(EnumerablePropertySource<?> source) {
     Map<PropertyPath, List<Entry>> own = new LinkedHashMap<>();
     for (String key : source.getPropertyNames()) {
-      nameOf(key, source)
+      nameOf(BYTE_ORDER_MARK.matcher(key).replaceFirst(""), source)
           .ifPresent(
               name ->
                   own.computeIfAbsent(PropertyPath.of(name), path -> new ArrayList<>())

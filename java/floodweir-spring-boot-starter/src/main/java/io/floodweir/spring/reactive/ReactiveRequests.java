@@ -80,7 +80,15 @@ final class ReactiveRequests {
   }
 
   private static void addHeader(Request described, String name, ServerHttpRequest request) {
-    addHeader(described, name, request.getHeaders().getOrEmpty(name));
+    // Spring 6 and 7 share no method that gives all the values of one header.
+    request
+        .getHeaders()
+        .forEach(
+            (given, values) -> {
+              if (given.equalsIgnoreCase(name)) {
+                addHeader(described, name, values);
+              }
+            });
   }
 
   private static void addHeader(Request described, String name, List<String> values) {

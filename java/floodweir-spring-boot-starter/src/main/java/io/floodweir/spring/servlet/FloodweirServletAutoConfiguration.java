@@ -17,12 +17,11 @@ import org.springframework.boot.autoconfigure.AutoConfiguration;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnBean;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnClass;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnMissingBean;
-import org.springframework.boot.autoconfigure.condition.ConditionalOnProperty;
 import org.springframework.boot.autoconfigure.condition.ConditionalOnWebApplication;
-import org.springframework.boot.web.servlet.FilterRegistration;
 import org.springframework.boot.web.servlet.FilterRegistrationBean;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Configuration;
+import org.springframework.context.annotation.Import;
 import org.springframework.core.Ordered;
 import org.springframework.core.annotation.Order;
 import org.springframework.core.env.Environment;
@@ -40,6 +39,7 @@ import org.springframework.web.servlet.HandlerMapping;
     })
 @ConditionalOnFloodweir
 @ConditionalOnWebApplication(type = ConditionalOnWebApplication.Type.SERVLET)
+@Import(IdentityFilterConfiguration.class)
 public final class FloodweirServletAutoConfiguration {
   @Bean
   @ConditionalOnMissingBean(name = "floodweirFilter")
@@ -64,17 +64,6 @@ public final class FloodweirServletAutoConfiguration {
     int security = environment.getProperty("spring.security.filter.order", Integer.class, -100);
     registration.setOrder(Math.max(security, Ordered.HIGHEST_PRECEDENCE + 1) - 1);
     return registration;
-  }
-
-  // Boot would put a FilterRegistrationBean ahead of the application's unordered filters.
-  // Forwards are included, or a filter that rewrites URLs would carry requests past this one.
-  @Bean
-  @ConditionalOnBean(ServletIdentityResolver.class)
-  @ConditionalOnProperty(name = Steps.IDENTIFY_FIRST, havingValue = "false", matchIfMissing = true)
-  @FilterRegistration(dispatcherTypes = {DispatcherType.REQUEST, DispatcherType.FORWARD})
-  IdentityFilter floodweirIdentityFilter(
-      List<ServletIdentityResolver> resolvers, ServletRefusals refusals, RequestLoad load) {
-    return new IdentityFilter(resolvers, new Gate(refusals, load));
   }
 
   @Bean

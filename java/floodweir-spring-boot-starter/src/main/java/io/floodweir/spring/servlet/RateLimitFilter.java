@@ -92,7 +92,9 @@ final class RateLimitFilter implements Filter {
         Credentials.isPassword(request.getHeader(HttpHeaders.AUTHORIZATION))
             || isLogin.test(request));
     Ticket ticket = rules.begin(described);
-    request.setAttribute(IdentityFilter.BEGUN, new IdentityFilter.Begun(ticket, described));
+    if (ticket.isOpen()) {
+      request.setAttribute(IdentityFilter.BEGUN, new IdentityFilter.Begun(ticket, described));
+    }
     return ticket;
   }
 

@@ -95,7 +95,13 @@ final class ServletRequests {
   }
 
   private static void addParameter(Request described, String name, HttpServletRequest request) {
-    String[] values = request.getParameterValues(name);
+    String[] values;
+    try {
+      values = request.getParameterValues(name);
+    } catch (IllegalStateException unreadableForm) {
+      // The request is charged without the field, and the application meets the same error.
+      return;
+    }
     for (int i = 0; values != null && i < values.length; i++) {
       described.form(name, values[i]);
     }

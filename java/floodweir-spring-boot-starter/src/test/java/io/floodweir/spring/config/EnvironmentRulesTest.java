@@ -5,15 +5,19 @@ import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException
 
 import io.floodweir.RulesDescription;
 import io.floodweir.spring.support.TestApp;
+import java.io.IOException;
+import java.nio.charset.StandardCharsets;
 import java.util.List;
 import java.util.Map;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
+import org.springframework.boot.env.PropertiesPropertySourceLoader;
 import org.springframework.core.env.CompositePropertySource;
 import org.springframework.core.env.MapPropertySource;
 import org.springframework.core.env.PropertySource;
 import org.springframework.core.env.SystemEnvironmentPropertySource;
+import org.springframework.core.io.ByteArrayResource;
 import org.springframework.mock.env.MockEnvironment;
 
 class EnvironmentRulesTest {
@@ -148,6 +152,21 @@ class EnvironmentRulesTest {
         .withMessageContainingAll("floodweir.redis.url", "'HOST'")
         .withMessageNotContaining("hunter2")
         .withNoCause();
+  }
+
+  @Test
+  void aPropertiesFileAsWindowsSavesItLosesNothing() throws IOException {
+    String text =
+        "\uFEFFfloodweir.rules.r.match = POST /login \r\nfloodweir.rules.r.limit=5/m \r\n";
+    ByteArrayResource file =
+        new ByteArrayResource(text.getBytes(StandardCharsets.UTF_8)) {
+          @Override
+          public String getFilename() {
+            return "application.properties";
+          }
+        };
+    RulesDescription rules = read(new PropertiesPropertySourceLoader().load("app", file).get(0));
+    assertThat(rules.rules().get(0).matches()).containsExactly("POST /login");
   }
 
   @Test

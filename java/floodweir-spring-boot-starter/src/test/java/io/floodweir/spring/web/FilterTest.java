@@ -226,6 +226,13 @@ class FilterTest {
   }
 
   @Test
+  void anUnreadableFormIsChargedOnTomcat() {
+    TestApp app = APPS.on(Stack.TOMCAT, "rules.r: {key: 'param:a', limit: 1/m}");
+    assertThat(app.post("/app/", "a=%zz", FORM).header("X-RateLimit-Remaining")).isEqualTo("0");
+    assertThat(app.post("/app/", "a=%zz", FORM).status()).isEqualTo(429);
+  }
+
+  @Test
   void anUnreadableFormIsRefusedAndChargedOnNetty() {
     TestApp app = APPS.on(Stack.NETTY, "rules.r: {key: 'param:a', limit: 2/m}");
     assertThat(app.post("/app/", "a=%zz", FORM).status()).isEqualTo(400);
