@@ -14,11 +14,19 @@ import java.util.List;
 /** A real {@code redis-server} from PATH, on loopback. */
 public record RedisServer(Process process, int port) implements AutoCloseable {
   public static RedisServer start(String... options) {
+    return startOn(freePort(), options);
+  }
+
+  public static int freePort() {
+    try (ServerSocket free = new ServerSocket(0, 1, InetAddress.getLoopbackAddress())) {
+      return free.getLocalPort();
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+
+  public static RedisServer startOn(int port, String... options) {
     try {
-      int port;
-      try (ServerSocket free = new ServerSocket(0, 1, InetAddress.getLoopbackAddress())) {
-        port = free.getLocalPort();
-      }
       List<String> command = new ArrayList<>(List.of("redis-server", "--bind", "127.0.0.1"));
       command.addAll(List.of("--port", Integer.toString(port), "--save", ""));
       command.addAll(List.of(options));

@@ -167,6 +167,7 @@ public record TestApp(ConfigurableApplicationContext context) implements AutoClo
                   "spring.main.banner-mode=off",
                   "spring.reactor.netty.shutdown-quiet-period=0s",
                   "logging.level.root=warn",
+                  "floodweir.spring.gateway.enabled=" + features.contains(Feature.GATEWAY),
                   "spring.autoconfigure.exclude=" + String.join(",", unwanted()))
               .initializers(context -> prepare((GenericApplicationContext) context))
               .run(arguments.toArray(String[]::new)));

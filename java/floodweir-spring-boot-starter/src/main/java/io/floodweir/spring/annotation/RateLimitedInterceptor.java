@@ -1,0 +1,120 @@
+package io.floodweir.spring.annotation;
+
+import io.floodweir.Call;
+import io.floodweir.Rules;
+import io.floodweir.Ticket;
+import io.floodweir.Verdict;
+import java.time.Duration;
+import java.util.concurrent.CancellationException;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionStage;
+import java.util.concurrent.Executor;
+import java.util.concurrent.ForkJoinPool;
+import java.util.concurrent.Future;
+import java.util.function.Supplier;
+import org.aopalliance.intercept.MethodInterceptor;
+import org.aopalliance.intercept.MethodInvocation;
+import org.springframework.aop.support.AopUtils;
+import org.springframework.beans.factory.BeanFactory;
+import org.springframework.util.ClassUtils;
+import org.springframework.util.function.SingletonSupplier;
+
+/** Asks the limiter before a limited method runs, and waits in the way its return type allows. */
+final class RateLimitedInterceptor implements MethodInterceptor {
+  static final String WOULD_BLOCK =
+      ": the call would block an event loop, waiting for Redis or in a leaky bucket's queue."
+          + " Return Mono, Flux or CompletionStage from the method.";
+
+  private static final String EXECUTOR = "applicationTaskExecutor";
+  private static final boolean REACTOR =
+      ClassUtils.isPresent(
+          "reactor.core.publisher.Mono", RateLimitedInterceptor.class.getClassLoader());
+
+  private final Supplier<LimitedMethods> methods;
+  private final Supplier<Rules> rules;
+  private final Supplier<Executor> executor;
+
+  // An advisor is made before other beans can be post-processed, so it fetches its own late.
+  RateLimitedInterceptor(BeanFactory beans) {
+    methods = SingletonSupplier.of(() -> beans.getBean(LimitedMethods.class));
+    rules = SingletonSupplier.of(() -> beans.getBean(Rules.class));
+    executor =
+        SingletonSupplier.of(
+            () ->
+                beans.containsBean(EXECUTOR)
+                    ? beans.getBean(EXECUTOR, Executor.class)
+                    : ForkJoinPool.commonPool());
+  }
+
+  @Override
+  public Object invoke(MethodInvocation invocation) throws Throwable {
+    LimitedMethod method =
+        methods.get().get(invocation.getMethod(), AopUtils.getTargetClass(invocation.getThis()));
+    Call call = method.callFor(invocation);
+    return switch (method.returns) {
+      case PLAIN -> method.answer(await(method, call), invocation);
+      case STAGE -> stage(method, rules.get().acquire(method.limiter, call), invocation);
+      case MONO -> ReactorCalls.mono(rules.get(), method, call, invocation);
+      case FLUX -> ReactorCalls.flux(rules.get(), method, call, invocation);
+    };
+  }
+
+  private Verdict await(LimitedMethod method, Call call) {
+    boolean mayBlock = !REACTOR || ReactorCalls.mayBlock();
+    try (Ticket ticket =
+        rules.get().acquire(method.limiter, mayBlock ? call : call.maxWait(Duration.ZERO))) {
+      if (!mayBlock && !ticket.isDone()) {
+        throw new IllegalStateException(method.place + WOULD_BLOCK);
+      }
+      return ticket.await();
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+      throw new CancellationException(method.place + ": interrupted while waiting for its turn");
+    }
+  }
+
+  private Object stage(LimitedMethod method, Ticket ticket, MethodInvocation invocation) {
+    if (ticket.isDone()) {
+      try {
+        return method.answer(ticket.verdict(), invocation);
+      } catch (Throwable e) {
+        return CompletableFuture.failedFuture(e);
+      }
+    }
+    CompletableFuture<Verdict> turn = ticket.future();
+    CompletableFuture<Object> result = new CompletableFuture<>();
+    cancelWith(result, turn);
+    // The method may be slow to return, so it must not run on the threads that deliver verdicts.
+    turn.thenComposeAsync(verdict -> start(method, verdict, invocation, result), executor.get())
+        .whenComplete(
+            (value, error) -> {
+              if (error == null) {
+                result.complete(value);
+              } else {
+                result.completeExceptionally(error);
+              }
+            });
+    return result;
+  }
+
+  private static CompletionStage<Object> start(
+      LimitedMethod method,
+      Verdict verdict,
+      MethodInvocation invocation,
+      CompletableFuture<?> result) {
+    try {
+      CompletionStage<?> work = (CompletionStage<?>) method.answerLater(verdict, invocation);
+      if (work instanceof Future<?> future) {
+        cancelWith(result, future);
+      }
+      return work == null ? CompletableFuture.completedFuture(null) : work.thenApply(v -> v);
+    } catch (Throwable e) {
+      return CompletableFuture.failedFuture(e);
+    }
+  }
+
+  // Also when the caller gives up by orTimeout() or complete(). A finished step ignores it.
+  private static void cancelWith(CompletableFuture<?> result, Future<?> step) {
+    result.whenComplete((value, error) -> step.cancel(false));
+  }
+}

@@ -1,0 +1,2 @@
+/** The limiter behind Spring Cloud Gateway's {@code RequestRateLimiter} filter. */
+package io.floodweir.spring.gateway;

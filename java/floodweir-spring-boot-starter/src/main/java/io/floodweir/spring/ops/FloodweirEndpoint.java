@@ -1,0 +1,91 @@
+package io.floodweir.spring.ops;
+
+import io.floodweir.KeyState;
+import io.floodweir.Rules;
+import io.floodweir.RulesDescription;
+import java.util.LinkedHashMap;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.function.Supplier;
+import org.springframework.boot.actuate.endpoint.InvalidEndpointRequestException;
+import org.springframework.boot.actuate.endpoint.annotation.DeleteOperation;
+import org.springframework.boot.actuate.endpoint.annotation.Endpoint;
+import org.springframework.boot.actuate.endpoint.annotation.ReadOperation;
+import org.springframework.boot.actuate.endpoint.annotation.Selector;
+
+/** {@code /actuator/floodweir}: the rules in force, who is refused most, and one key's state. */
+@Endpoint(id = "floodweir")
+@SuppressWarnings("deprecation") // Boot 3.5 knows no other way to mark a parameter optional.
+public class FloodweirEndpoint {
+  final Rules rules;
+  private final EventLog log;
+
+  FloodweirEndpoint(Rules rules, EventLog log) {
+    this.rules = rules;
+    this.log = log;
+  }
+
+  /** The rules and limiters, this node's top refused identities, and the state of Redis. */
+  @ReadOperation
+  public Map<String, Object> overview() {
+    RulesDescription description = rules.describe();
+    Map<String, Object> overview = new LinkedHashMap<>();
+    overview.put("rules", description.rules());
+    overview.put("limiters", description.limiters());
+    overview.put("exclude", description.exclude());
+    overview.put("exempt", description.exempt());
+    overview.put("trustedProxies", description.trustedProxies());
+    overview.put("topRefused", rules.topRefused());
+    overview.putAll(RedisStatus.of(rules, log).details());
+    return overview;
+  }
+
+  /** What one key has left under a rule or limiter. Charges nothing. */
+  @ReadOperation
+  public Map<String, Object> state(
+      @Selector String name,
+      @org.springframework.lang.Nullable String key,
+      @org.springframework.lang.Nullable String plan) {
+    KeyState state = ask(() -> rules.peek(name, key == null ? "" : key, plan));
+    Map<String, Object> view = new LinkedHashMap<>();
+    view.put("rule", state.rule());
+    view.put("identity", state.identity());
+    view.put("shared", state.shared());
+    view.put("limits", state.limits().stream().map(FloodweirEndpoint::view).toList());
+    state.bannedFor().ifPresent(ban -> view.put("bannedFor", ban.toString()));
+    return view;
+  }
+
+  // Durations as text, as not every JSON mapper writes them.
+  private static Map<String, Object> view(KeyState.LimitState state) {
+    Map<String, Object> view = new LinkedHashMap<>();
+    view.put("limit", state.limit());
+    view.put("remaining", state.remaining());
+    view.put("resetAfter", state.resetAfter().toString());
+    return view;
+  }
+
+  // Actuator runs operations off the event loop, and Redis's deadline bounds the wait.
+  static <T> T ask(Supplier<CompletableFuture<T>> question) {
+    try {
+      return question.get().join();
+    } catch (IllegalArgumentException e) {
+      throw new InvalidEndpointRequestException(e.getMessage(), e.getMessage(), e);
+    }
+  }
+
+  /** The endpoint once {@code floodweir.spring.ops.allow-reset} is on. */
+  @Endpoint(id = "floodweir")
+  public static final class WithReset extends FloodweirEndpoint {
+    WithReset(Rules rules, EventLog log) {
+      super(rules, log);
+    }
+
+    /** Forgets what a key has used, under every plan, and lifts its ban. */
+    @DeleteOperation
+    public Map<String, Object> reset(
+        @Selector String name, @org.springframework.lang.Nullable String key) {
+      return Map.of("confirmed", ask(() -> rules.reset(name, key == null ? "" : key)));
+    }
+  }
+}

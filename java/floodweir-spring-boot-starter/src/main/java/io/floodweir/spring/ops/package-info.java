@@ -1,0 +1,2 @@
+/** What operators see: meters, health, logs and the Actuator endpoint; and adaptive signals. */
+package io.floodweir.spring.ops;
