@@ -1,6 +1,26 @@
-.PHONY: redis-servers
+.PHONY: redis-servers check-fleet check-fleet-nodes bench-redis
 
+check: check-fleet
 check-rust: redis-servers
+bench: bench-redis
 
 redis-servers:
 	scripts/need redis-server valkey-server openssl
+
+check-fleet:
+	$(MAKE) PROFILE=dev check-fleet-nodes
+
+FLEET_DIR = $(TARGET)/fleet
+
+check-fleet-nodes: redis-servers c-stage jni-dev
+	mkdir -p $(FLEET_DIR)
+	$(CC) -std=c11 -D_DEFAULT_SOURCE $(C_WARNINGS) tests/fleet/node.c -o $(FLEET_DIR)/node $(C_LINK)
+	$(REACTOR) --quiet --projects :floodweir compile
+	javac -Xlint:all -Werror -cp java/floodweir/target/classes -d $(FLEET_DIR) tests/fleet/Node.java
+	FLEET_C_NODE=$(FLEET_DIR)/node FLEET_CLASS_PATH=$(FLEET_DIR):$(CURDIR)/java/floodweir/target/classes \
+	  cargo test --locked -p floodweir-fleet-test -- --ignored
+
+bench-redis: bench-java-build
+	scripts/need redis-server
+	java -cp 'bench/java/redis/target/classes:bench/java/redis/target/lib/*' io.floodweir.bench.redis.Main $(FILTER)
+	cargo run --locked --release -p floodweir-bench --features redis --bin redis -- $(FILTER)
