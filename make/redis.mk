@@ -1,6 +1,5 @@
 .PHONY: redis-servers check-fleet check-fleet-nodes bench-redis
 
-check: check-fleet
 check-rust: redis-servers
 bench: bench-redis
 

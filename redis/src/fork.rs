@@ -66,9 +66,15 @@ pub(crate) fn watch() {
 #[cfg(unix)]
 pub(crate) fn block_signals() {
     let mut all = std::mem::MaybeUninit::uninit();
-    // SAFETY: `sigfillset` initialises the set before `pthread_sigmask` reads it, and the old mask may be null.
+    // SAFETY: `sigfillset` initialises the set before the others read it, and the old mask may be null.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
+        // These are this thread's own, and a JVM or a profiler needs to see them.
+        for own in
+            [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGPROF]
+        {
+            libc::sigdelset(all.as_mut_ptr(), own);
+        }
         libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), std::ptr::null_mut());
     }
 }

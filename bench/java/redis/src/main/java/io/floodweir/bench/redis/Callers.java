@@ -36,7 +36,10 @@ final class Callers {
     long started = System.nanoTime();
     CompletableFuture.delayedExecutor(millis, TimeUnit.MILLISECONDS, Runnable::run)
         .execute(() -> callers.running = false);
-    Stream.generate(() -> callers.start(style)).limit(COUNT).toList().forEach(CompletableFuture::join);
+    Stream.generate(() -> callers.start(style))
+        .limit(COUNT)
+        .toList()
+        .forEach(CompletableFuture::join);
     double seconds = (System.nanoTime() - started) / 1e9;
     double calls = callers.calls.doubleValue();
     return new Result(

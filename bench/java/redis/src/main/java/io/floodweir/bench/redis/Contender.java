@@ -77,7 +77,8 @@ record Contender(
     limiter
         .getConfig()
         .put(
-            "bench", new RedisRateLimiter.Config().setReplenishRate(perSecond).setBurstCapacity(burst));
+            "bench",
+            new RedisRateLimiter.Config().setReplenishRate(perSecond).setBurstCapacity(burst));
     Function<String, CompletableFuture<Boolean>> async =
         key -> limiter.isAllowed("bench", key).map(Contender::decidedByRedis).toFuture();
     return new Contender("Gateway", key -> async.apply(key).join(), async);

@@ -46,7 +46,8 @@ public final class Main {
    */
   public static void main(String[] filter) throws IOException, InterruptedException {
     Locale.setDefault(Locale.ROOT);
-    Predicate<String> wanted = name -> filter.length == 0 || Stream.of(filter).anyMatch(name::contains);
+    Predicate<String> wanted =
+        name -> filter.length == 0 || Stream.of(filter).anyMatch(name::contains);
     // A long deadline, so that no decision that is counted is a local one.
     try (Redis redis = new Redis();
         Fleet fleet = Fleet.builder(redis.url()).timeout(Duration.ofSeconds(10)).connect()) {
@@ -75,7 +76,8 @@ public final class Main {
         keys(100_000),
         true,
         Contender.floodweir(fleet, rate, burst),
-        new Peer(Contender.bucket4j("Bucket4j", redis, rate, burst, Optimization.NONE_OPTIMIZED), 2),
+        new Peer(
+            Contender.bucket4j("Bucket4j", redis, rate, burst, Optimization.NONE_OPTIMIZED), 2),
         new Peer(Contender.gateway(connections, rate, burst), 1.5));
   }
 
@@ -87,8 +89,11 @@ public final class Main {
         keys(1),
         true,
         Contender.floodweir(fleet, rate, burst),
-        new Peer(Contender.bucket4j("Bucket4j", redis, rate, burst, Optimization.NONE_OPTIMIZED), 5),
-        new Peer(Contender.bucket4j("Bucket4j, batching", redis, rate, burst, Optimizations.batching()), 0),
+        new Peer(
+            Contender.bucket4j("Bucket4j", redis, rate, burst, Optimization.NONE_OPTIMIZED), 5),
+        new Peer(
+            Contender.bucket4j("Bucket4j, batching", redis, rate, burst, Optimizations.batching()),
+            0),
         new Peer(Contender.gateway(connections, rate, burst), 0));
   }
 
@@ -103,16 +108,24 @@ public final class Main {
     double sent = fleet.stats().calls() - before.calls();
     double percent = 100 * sent / (sent + fleet.stats().knownDenials() - before.knownDenials());
     System.out.printf(
-        "%n%.3f%% of Floodweir's calls reached Redis (target under 1%%: %s).%n", percent, verdict(percent < 1));
+        "%n%.3f%% of Floodweir's calls reached Redis (target under 1%%: %s).%n",
+        percent, verdict(percent < 1));
   }
 
   private void race(String title, String[] keys, boolean allowed, Contender ours, Peer... peers) {
     table(
-        title + " (32 callers)", "Callers", "Limiter", "Decisions a second", "Redis CPU each", "Floodweir's ratio", "Target");
+        title + " (32 callers)",
+        "Callers",
+        "Limiter",
+        "Decisions a second",
+        "Redis CPU each",
+        "Floodweir's ratio",
+        "Target");
     List<Peer> all = Stream.concat(Stream.of(new Peer(ours, 0)), Stream.of(peers)).toList();
     for (Style style : Style.values()) {
       redis.flush();
-      List<List<Result>> results = all.stream().<List<Result>>map(peer -> new ArrayList<>()).toList();
+      List<List<Result>> results =
+          all.stream().<List<Result>>map(peer -> new ArrayList<>()).toList();
       all.forEach(peer -> Callers.run(redis, peer.contender, style, keys, WARM_UP_MILLIS));
       for (int round = 0; round < ROUNDS * all.size(); round++) {
         Contender contender = all.get(round % all.size()).contender;
@@ -159,6 +172,7 @@ public final class Main {
 
   static void table(String title, String... columns) {
     System.out.printf(
-        "%n### %s%n%n| %s |%n|%s%n", title, String.join(" | ", columns), "---|".repeat(columns.length));
+        "%n### %s%n%n| %s |%n|%s%n",
+        title, String.join(" | ", columns), "---|".repeat(columns.length));
   }
 }

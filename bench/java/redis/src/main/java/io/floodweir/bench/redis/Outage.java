@@ -34,8 +34,13 @@ final class Outage {
       double millis = Main.median(slowest);
       System.out.printf(
           "| Slowest call of 32 callers (worst of %d freezes: %.1f ms) | %.1f ms | the deadline, 20 ms | %.2fx | at most 1.25x: %s |%n",
-          ROUNDS, Arrays.stream(slowest).max().orElseThrow(), millis, millis / 20, Main.verdict(millis <= 25));
-      compare("check", keys, key -> shared.check(key).isAllowed(), key -> local.check(key).isAllowed());
+          ROUNDS,
+          Arrays.stream(slowest).max().orElseThrow(),
+          millis,
+          millis / 20,
+          Main.verdict(millis <= 25));
+      compare(
+          "check", keys, key -> shared.check(key).isAllowed(), key -> local.check(key).isAllowed());
       compare("tryAcquire", keys, shared::tryAcquire, local::tryAcquire);
       if (!fleet.stats().breakerOpen()) {
         throw new IllegalStateException("the breaker is closed");
@@ -53,7 +58,8 @@ final class Outage {
             .mapToObj(
                 caller ->
                     CompletableFuture.supplyAsync(
-                        () -> slowestNanos(shared, keys[caller], end), task -> new Thread(task).start()))
+                        () -> slowestNanos(shared, keys[caller], end),
+                        task -> new Thread(task).start()))
             .toList();
     Thread.sleep(150);
     redis.signal("STOP");
