@@ -79,6 +79,9 @@ impl Node {
                 let message = "rules may have at most 200,000 settings, with names of 256 bytes and values of 64 KiB";
                 return Err(Error::new(&entry.origin, "", message));
             }
+            if root.origin.is_empty() {
+                root.origin.clone_from(&entry.origin);
+            }
             let node = segments(&entry.name).fold(&mut root, |node, segment| {
                 let dot = if index(segment).is_some() { "" } else { "." };
                 node.children.entry(segment.into()).or_insert_with(|| Node {

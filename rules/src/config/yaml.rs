@@ -33,14 +33,22 @@ pub(super) fn entries(bytes: &[u8], file: &str) -> Result<Vec<Entry>, Error> {
     }
     // Text pasted from a web page is indented and spaced with no-break spaces.
     let text = encoding_rs::UTF_8.decode(bytes).0.replace('\u{a0}', " ");
+    // The parser would take a NUL for the end, and drop the rest in silence.
+    if let Some(line) = text.lines().position(|line| line.contains('\0')) {
+        let message = "this has a NUL byte; the file is damaged, or is UTF-16 with no BOM, so save it again as UTF-8";
+        return Err(Error::new(&format!("{file}:{}", line + 1), "", message));
+    }
     let mut reader = Reader { parser: Parser::new_from_str(&text), anchors: HashMap::new(), file };
     let mut flat = Flattener { file, entries: Vec::new(), steps: 0, bytes: 0 };
-    let mut found = false;
+    let (mut found, mut stray) = (false, None);
     while let Some(document) = reader.document()? {
         let Yaml::Map(pairs) = &*document.node else { continue };
         let mut names = HashSet::new();
         for (key, value) in pairs {
             let Yaml::Text(name) = &*key.node else { continue };
+            if name == "rules" || name == "limiters" {
+                stray = Some((name.clone(), key.at));
+            }
             if !name.split('.').next().is_some_and(|top| top.eq_ignore_ascii_case("floodweir")) {
                 continue;
             }
@@ -51,6 +59,15 @@ pub(super) fn entries(bytes: &[u8], file: &str) -> Result<Vec<Entry>, Error> {
             flat.walk(name, key.at, value)?;
         }
         found |= !names.is_empty();
+    }
+    // Lost indentation would otherwise leave a valid file that limits nothing.
+    let has = |name: &str| flat.entries.iter().any(|entry| entry.name.contains(name));
+    if let Some((name, at)) = stray.filter(|_| found && !has(".rules") && !has(".limiters")) {
+        return Err(Error::new(
+            &place(file, at),
+            &name,
+            "this is outside the `floodweir:` block, which has no rules; indent it",
+        ));
     }
     match found {
         true => Ok(flat.entries),

@@ -167,7 +167,10 @@ impl Source<'_> {
             Part::Param(name) => {
                 let query =
                     self.request.target.splitn(2, |&b| b == b'?').nth(1).unwrap_or_default();
-                for pair in query.split(|&b| b == b'&') {
+                // Some servers end the query at a `#`, and some do not.
+                let cut =
+                    query.iter().position(|&b| b == b'#').map_or(&[][..], |end| &query[..end]);
+                for pair in [query, cut].into_iter().flat_map(|query| query.split(|&b| b == b'&')) {
                     let (own, value) =
                         pair.split_at(pair.iter().position(|&b| b == b'=').unwrap_or(pair.len()));
                     if form_decode(own).eq_ignore_ascii_case(name.as_bytes()) {

@@ -8,8 +8,6 @@ use smallvec::SmallVec;
 
 use crate::buffer::Bytes;
 
-type Text = SmallVec<[u8; 128]>;
-
 /// Stands for an escaped slash that stays inside its segment. UTF-8 has no such byte.
 pub(super) const INNER_SLASH: u8 = 0xff;
 
@@ -58,9 +56,11 @@ impl<'a> Reading<'a> {
     }
 
     /// A segment as an application would see it.
-    pub fn segment(self, position: usize) -> Text {
-        let segment = self.segments().nth(position).unwrap_or_default();
-        segment.iter().map(|&b| if b == INNER_SLASH { b'/' } else { b }).collect()
+    pub fn segment(self, position: usize) -> Bytes {
+        let mut segment = Bytes::default();
+        segment.append(self.segments().nth(position).unwrap_or_default());
+        segment.iter_mut().filter(|b| **b == INNER_SLASH).for_each(|b| *b = b'/');
+        segment
     }
 }
 
@@ -92,19 +92,23 @@ impl<'a> Target<'a> {
     }
 
     fn odd_readings(&self, cased: bool, visit: &mut impl FnMut(Reading)) {
-        let has =
-            |escape: &[u8]| self.path.windows(3).any(|window| window.eq_ignore_ascii_case(escape));
-        let slashes = self.path.contains(&b'\\') || has(b"%2f") || has(b"%5c");
-        let dots = self.classes & DOT != 0 || has(b"%2e");
+        let (mut slashes, mut dots) = (self.path.contains(&b'\\'), self.classes & DOT != 0);
+        for at in memchr::memchr_iter(b'%', self.path) {
+            match self.path[at + 1..] {
+                [b'2', b'f' | b'F', ..] | [b'5', b'c' | b'C', ..] => slashes = true,
+                [b'2', b'e' | b'E', ..] => dots = true,
+                _ => {}
+            }
+        }
         let resolving = [(true, false), (true, true), (false, false), (false, true)]
             .map(|(when_escaped, count_empty)| Some(Dots { when_escaped, count_empty }));
         let fragment = self.path.iter().position(|&b| b == b'#');
-        let mut seen = SmallVec::<[Text; 2]>::new();
+        let mut seen = SmallVec::<[Bytes; 2]>::new();
         for path in [Some(self.path), fragment.map(|end| &self.path[..end])].into_iter().flatten() {
             for &splits in &[false, true][..1 + usize::from(slashes)] {
                 for dots in std::iter::once(None).chain(resolving.into_iter().filter(|_| dots)) {
                     let text = read(path, splits, dots);
-                    if !seen.contains(&text) {
+                    if seen.iter().all(|other| **other != *text) {
                         cases(&text, classes(&text), cased, visit);
                         seen.push(text);
                     }
@@ -120,7 +124,9 @@ fn cases(text: &[u8], classes: u8, cased: bool, visit: &mut impl FnMut(Reading))
     if cased || classes & CASED != 0 {
         let mut folded = Bytes::default();
         fold(text, &mut folded);
-        visit(Reading { text: &folded, folded: true });
+        if cased || *folded != *text {
+            visit(Reading { text: &folded, folded: true });
+        }
     }
 }
 
@@ -138,13 +144,21 @@ fn without_authority(target: &[u8]) -> &[u8] {
 }
 
 /// Decodes a path as one router would. With `splits`, escaped slashes and backslashes separate segments.
-fn read(path: &[u8], splits: bool, dots: Option<Dots>) -> Text {
-    let mut text = Text::new();
+fn read(path: &[u8], splits: bool, dots: Option<Dots>) -> Bytes {
+    let (mut text, mut decoded) = (Bytes::default(), Bytes::default());
     for raw in path.split(|&b| b == b'/' || splits && b == b'\\') {
         let raw = raw.split(|&b| b == b';').next().unwrap_or_default();
-        let decoded: Text = percent_decode(raw).collect();
-        for segment in decoded.split(|&b| splits && matches!(b, b'/' | b'\\')) {
-            let resolves = dots.is_some_and(|dots| dots.when_escaped || is_dots(raw));
+        let escaped = raw.contains(&b'%');
+        if escaped {
+            decoded.truncate(0);
+            percent_decode(raw).for_each(|b| {
+                decoded.append(&[if b == b'/' && !splits { INNER_SLASH } else { b }])
+            });
+        }
+        let resolves = dots.is_some_and(|dots| dots.when_escaped || !escaped);
+        for segment in
+            if escaped { &decoded } else { raw }.split(|&b| splits && matches!(b, b'/' | b'\\'))
+        {
             match segment {
                 b"" if !dots.is_some_and(|dots| dots.count_empty) => {}
                 b"." if resolves => {}
@@ -152,15 +166,11 @@ fn read(path: &[u8], splits: bool, dots: Option<Dots>) -> Text {
                     text.truncate(text.iter().rposition(|&b| b == b'/').unwrap_or(0))
                 }
                 _ => {
-                    text.push(b'/');
-                    text.extend(segment.iter().map(|&b| if b == b'/' { INNER_SLASH } else { b }));
+                    text.append(b"/");
+                    text.append(segment);
                 }
             }
         }
-    }
-    text.dedup_by(|a, b| *a == b'/' && *b == b'/');
-    if text.last() == Some(&b'/') {
-        text.pop();
     }
     text
 }
@@ -173,11 +183,15 @@ pub(crate) fn fold(text: &[u8], out: &mut Bytes) {
         return out[start..].make_ascii_lowercase();
     }
     for chunk in text.utf8_chunks() {
-        let letters =
-            chunk.valid().chars().flat_map(char::to_lowercase).flat_map(char::to_uppercase);
-        // The dotted capital I lowers to `i` and a combining dot.
-        for letter in letters.flat_map(char::to_lowercase).filter(|&letter| letter != '\u{307}') {
-            out.append(letter.encode_utf8(&mut [0; 4]).as_bytes());
+        for letter in chunk.valid().chars() {
+            if letter.is_ascii() {
+                out.append(&[letter.to_ascii_lowercase() as u8]);
+                continue;
+            }
+            let capitals = letter.to_lowercase().flat_map(char::to_uppercase);
+            // The dotted capital I lowers to `i` and a combining dot.
+            let plain = capitals.flat_map(char::to_lowercase).filter(|&letter| letter != '\u{307}');
+            plain.for_each(|letter| out.append(letter.encode_utf8(&mut [0; 4]).as_bytes()));
         }
         out.append(chunk.invalid());
     }

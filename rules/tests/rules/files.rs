@@ -84,6 +84,9 @@ fn a_mistake_is_refused_with_its_place() {
     assert_has(&refusal(format!("{FILE}---\n{FILE}")), &["rules.yml:11:", "second"]);
     assert_has(&refusal(format!("{FILE}    api:\n      key: ip")), &["rules.yml:10:", "twice"]);
     assert_has(&refusal(FILE.replace("    api", "\tapi")), &["rules.yml:4:", "indent with spaces"]);
+    assert_has(&refusal(FILE.replace("      max", "\0     max")), &["rules.yml:7", "NUL"]);
+    assert_has(&refusal("floodweir: x"), &["rules.yml:1:1"]);
+    assert_has(&refusal(FILE.replace("  rules", "rules")), &["rules.yml:3:1", "indent it"]);
     assert_has(&refusal("rules: {}"), &["no top-level `floodweir:`"]);
     assert_has(
         &Config::from_file("missing.yml").unwrap_err().to_string(),

@@ -38,6 +38,7 @@ fn parameters_and_path_names_are_folded() {
         ["param:name=åsa"]
     );
     assert_eq!(keys(&rules, request("/u/%41nn;v=1?name=x")), ["path:id=ann"]);
+    assert_eq!(keys(&rules, request("/login?name=a#b")), ["param:name=a#b", "param:name=a"]);
     assert!(rules.reads_form(b"POST", b"/LOGIN") && !rules.reads_form(b"POST", b"/other"));
 }
 

@@ -57,8 +57,19 @@ where
     })
 }
 
+const LIMIT: HeaderName = HeaderName::from_static("x-ratelimit-limit");
+const REMAINING: HeaderName = HeaderName::from_static("x-ratelimit-remaining");
+const RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
+
+/// The least that any layer with these headers can add.
+fn add_constants(mut response: Response) -> Response {
+    for name in [LIMIT, REMAINING, RESET] {
+        response.headers_mut().insert(name, const { HeaderValue::from_static("1") });
+    }
+    response
+}
+
 fn add_reset(mut response: Response) -> Response {
-    const RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     response.headers_mut().insert(RESET, (now.as_secs() + 30).into());
     response
@@ -68,6 +79,7 @@ pub fn run() {
     let columns = [
         "Case",
         "No layer",
+        "Three constant headers add",
         "Floodweir adds",
         "tower_governor adds, two headers",
         "Ratio",
@@ -105,15 +117,16 @@ pub fn run() {
             GovernorLayer::new(config.expect("a valid quota")).layer(handler)
         };
         let status = if burst == 1 { 429 } else { 200 };
-        let [bare, ours, two, three] = race([
+        let [bare, floor, ours, two, three] = race([
             serve(handler, &clients, cloned, 200),
+            serve(handler.map_response(add_constants), &clients, cloned, 200),
             serve(ours.layer(handler), &clients, cloned, status),
             serve(theirs(), &clients, cloned, status),
             serve(theirs().map_response(add_reset), &clients, cloned, status),
         ]);
-        let [ours, two, three] = [ours, two, three].map(|time| time - bare);
+        let [floor, ours, two, three] = [floor, ours, two, three].map(|time| time - bare);
         println!(
-            "| {name} | {bare:.0} | {ours:.0} | {two:.0} | {:.2}x | {three:.0} | {:.2}x | {} |",
+            "| {name} | {bare:.0} | {floor:.0} | {ours:.0} | {two:.0} | {:.2}x | {three:.0} | {:.2}x | {} |",
             two / ours,
             three / ours,
             verdict(three / ours >= 2.0)
