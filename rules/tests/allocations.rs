@@ -2,8 +2,9 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::time::Duration;
 
-use floodweir_rules::{Call, Config, Identity, Options, Peer, Request, Rules};
+use floodweir_rules::{Call, Config, Identity, ManualClock, Options, Peer, Request, Rules};
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
 
@@ -32,7 +33,8 @@ fn admissions_and_refusals_of_known_keys_allocate_nothing() {
         address: {key: ip, limit: 999/d, ban: {after: 9/m, for: 1m}},
         api: {match: '/api/{id}', limit: [50/d, sliding-counter 999/d], plans: {pro: unlimited}},
         trial: {key: path:id+param:q, match: '/api/{id}', limit: 9/d, mode: shadow}}}";
-    let options = Options { quiet: true, ..Options::default() };
+    let clock = ManualClock::new(Duration::from_secs(1_798_848_000));
+    let options = Options { quiet: true, clock: clock.clone().into(), ..Options::default() };
     let rules = Rules::with_options(Config::from_yaml(yaml, "test").unwrap(), options).unwrap();
     let request = Request {
         method: b"GET",
@@ -47,7 +49,9 @@ fn admissions_and_refusals_of_known_keys_allocate_nothing() {
         rules.acquire("sms", &Call::new("ann")).unwrap().wait().is_allowed()
             & ticket.verdict().is_allowed()
     };
-    assert!(passes(&0));
+    let run = || (0..100).filter(passes).count();
+    assert_eq!(run(), 50);
+    clock.advance(Duration::from_secs(86_400));
     let before = ALLOCATIONS.get();
-    assert_eq!(((1..100).filter(passes).count(), ALLOCATIONS.get() - before), (49, 0));
+    assert_eq!((run(), ALLOCATIONS.get() - before), (50, 0));
 }

@@ -24,6 +24,8 @@ use crate::address::{Proxies, Ranges};
 use crate::routing::Pattern;
 
 const MAX_RULES: usize = 10_000;
+const MAX_LIMITS: usize = 50_000;
+const MAX_SEGMENTS: usize = 200_000;
 const MAX_PROBLEMS: usize = 20;
 
 /// One setting in flat form, as Spring has them.
@@ -90,6 +92,20 @@ impl Config {
                     Err(error) => problems.extend(error.0),
                 }
             }
+        }
+        let specs = || config.rules.iter().chain(&config.limiters);
+        let patterns = specs().flat_map(|spec| {
+            spec.matches
+                .iter()
+                .chain(&spec.exclude)
+                .chain(spec.costs.iter().map(|(pattern, _)| pattern))
+        });
+        let segments: usize =
+            patterns.chain(&config.exclude).map(|pattern| pattern.path.matches('/').count()).sum();
+        if segments > MAX_SEGMENTS
+            || specs().flat_map(RuleSpec::tiers).flatten().count() > MAX_LIMITS
+        {
+            return Err(root.error(format!("all rules together may have at most {MAX_LIMITS} limits, and {MAX_SEGMENTS} segments of patterns")));
         }
         problems.truncate(MAX_PROBLEMS);
         if problems.is_empty() { Ok(config) } else { Err(Error(problems)) }

@@ -177,11 +177,11 @@ impl Flattener<'_> {
     fn spend(&mut self, at: Marker, bytes: usize) -> Result<(), Error> {
         self.steps += 1;
         self.bytes += bytes;
-        match self.steps > MAX_ENTRIES || self.bytes > 16 * MAX_BYTES {
+        match self.steps > MAX_ENTRIES || self.bytes > 4 * MAX_BYTES {
             true => Err(self.error(
                 "",
                 at,
-                "the rules are too large, at over 200,000 parts with aliases expanded",
+                "the rules are too large, at over 200,000 parts or 16 MiB with aliases expanded",
             )),
             false => Ok(()),
         }

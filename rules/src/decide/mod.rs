@@ -24,7 +24,7 @@ use crate::{Mode, Reason};
 /// What a case waits for.
 pub(crate) enum Progress {
     Done,
-    Redis(Flight),
+    Redis(Box<Flight>),
     /// Charged, and waiting for its turn.
     Turn(Duration),
     /// Not charged, and to be tried again after this long.

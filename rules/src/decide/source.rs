@@ -142,7 +142,7 @@ impl Source<'_> {
         };
         match value.len() {
             0 => return Ok(Keys::None),
-            ..=MAX_VALUE => part.write(value, out),
+            1..=MAX_VALUE => part.write(value, out),
             _ => return Err(Oversized),
         }
         Ok(Keys::One(start..out.len()))

@@ -173,8 +173,8 @@ impl Flight {
         self.0.is_ready()
     }
 
-    pub fn try_take(self) -> Result<Replies, Self> {
-        self.0.try_take().map(Replies).map_err(Self)
+    pub fn try_take(self) -> Result<Replies, Box<Self>> {
+        self.0.try_take().map(Replies).map_err(|pending| Box::new(Self(pending)))
     }
 
     pub fn poll(&mut self, context: &mut Context<'_>) -> Poll<Replies> {

@@ -205,7 +205,11 @@ struct Distinct {
 
 impl OwnTiers {
     pub fn new(budget: &MemoryBudget) -> Self {
-        Self { by_text: DashMap::default(), all: Mutex::default(), budget: budget.clone() }
+        Self {
+            by_text: DashMap::with_hasher_and_shard_amount(Default::default(), 8),
+            all: Mutex::default(),
+            budget: budget.clone(),
+        }
     }
 
     pub fn get(

@@ -54,7 +54,7 @@ impl Never {
         available(&[u8]) -> u64;
         lift(&[u8]) -> crate::Reply<bool>;
         is_ready() -> bool;
-        try_take() -> Result<Self, Self>;
+        try_take() -> Result<Self, Box<Self>>;
         then(impl FnOnce(Self)) -> ();
         iter() -> std::iter::Empty<Reply>;
     }

@@ -28,7 +28,7 @@ pub(super) async fn read(body: &mut Body, names: &[String]) -> Option<FormFields
         .filter(|(name, _)| names.iter().any(|own| own.eq_ignore_ascii_case(name)));
     let fields = (text.len() <= MAX_FORM)
         .then(|| FormFields(wanted.map(|(name, value)| (name.into(), value.into())).collect()));
-    let rest = last.is_none().then(|| std::mem::take(body)).unwrap_or_default();
+    let rest = if last.is_none() { std::mem::take(body) } else { Body::empty() };
     let read = [Ok(Frame::data(text.into()))].into_iter().chain(last.flatten()).collect();
     *body = Body::new(Reread { read, rest });
     fields

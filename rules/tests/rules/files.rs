@@ -145,6 +145,8 @@ fn each_mistake_names_its_fix() {
 fn oversized_files_are_refused() {
     assert_has(&refusal(format!("{FILE}#{}", "x".repeat(4 << 20))), &["4 MiB"]);
     assert_has(&refusal(format!("floodweir:\n{}x", "- ".repeat(100_000))), &["64 deep"]);
+    let patterns = format!("[{}]", vec!["/a".repeat(64); 3200].join(", "));
+    assert_has(&refusal(FILE.replace("[/a, /b]", &patterns)), &["200000 segments"]);
     let chain = |item: &dyn Fn(usize) -> String, last: usize| {
         let links: String = (1..=last).map(|i| format!("a{i}: &a{i} {}\n", item(i - 1))).collect();
         refusal(format!("a0: &a0 {{}}\n{links}floodweir: {{exclude: *a{last}}}"))

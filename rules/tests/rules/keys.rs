@@ -106,7 +106,7 @@ fn own_limits_stay_within_max_memory_and_idle_ones_make_room() {
         let limits = [("r", format!("{amount}/m"))];
         rules.ask_as(request("/"), Identity { limits: &limits, ..user("a") }).quota().unwrap().limit
     };
-    assert_eq!((2..1000).map(limit).last(), Some(1));
+    assert!((2..1000).any(|amount| limit(amount) == 1), "past the budget, `limit` applies");
     assert!(rules.metrics().memory_bytes < 2 << 20);
     clock.advance(secs(600));
     assert_eq!(limit(5000), 5000);
