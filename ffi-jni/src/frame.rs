@@ -26,16 +26,32 @@ impl Frame {
 
     #[inline]
     pub fn read(&self) -> Reader<'_> {
-        // SAFETY: the buffer is initialized, and only `write`, which needs `&mut`, changes it.
+        // SAFETY: the buffer is initialized, and changing it needs `&mut`.
         Reader(unsafe { &*self.payload() })
     }
 
-    /// Leaves numbers for `Frame.word`, from that index on, in place of the arguments.
+    /// Room for this many numbers, and the arguments that Java put after it.
+    #[inline]
+    pub fn split(&mut self, words: usize) -> (Writer<'_>, Reader<'_>) {
+        // SAFETY: this call alone holds the buffer, and `&mut` rules out another reader.
+        let (room, arguments) = unsafe { &mut *self.payload() }.split_at_mut(words * WORD);
+        (Writer(room), Reader(arguments))
+    }
+
+    /// Leaves numbers from that index on, in place of the arguments.
     #[inline]
     pub fn write<const N: usize>(&mut self, index: usize, words: [u64; N]) {
-        // SAFETY: this call alone holds the buffer, and `&mut` rules out a reader.
-        let room = &mut unsafe { &mut *self.payload() }[index * WORD..][..N * WORD];
-        for (bytes, word) in room.chunks_exact_mut(WORD).zip(words) {
+        self.split(index + N).0.write(index, words);
+    }
+}
+
+/// Leaves numbers for `Frame.word`.
+pub struct Writer<'a>(&'a mut [u8]);
+
+impl Writer<'_> {
+    #[inline]
+    pub fn write<const N: usize>(&mut self, index: usize, words: [u64; N]) {
+        for (bytes, word) in self.0[index * WORD..][..N * WORD].chunks_exact_mut(WORD).zip(words) {
             bytes.copy_from_slice(&word.to_le_bytes());
         }
     }

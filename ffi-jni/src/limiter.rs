@@ -9,7 +9,7 @@ use floodweir::{
 use smallvec::SmallVec;
 
 use crate::boundary::{Bytes, Class, Handle, Jvm, Owned, export, optional};
-use crate::frame::Frame;
+use crate::frame::{Frame, Writer};
 use crate::limit;
 use crate::reply::{self, Reply, put};
 
@@ -33,9 +33,14 @@ pub fn figures(decision: &Decision) -> [u64; 5] {
 }
 
 #[inline]
-fn leave(frame: &mut Frame, index: usize, decision: &Decision) {
-    frame.write(index * DECISION_WORDS, figures(decision));
-    frame.write(index * DECISION_WORDS + 5, decision.receipt().to_words());
+fn write(out: &mut Writer, index: usize, decision: &Decision) {
+    out.write(index * DECISION_WORDS, figures(decision));
+    out.write(index * DECISION_WORDS + 5, decision.receipt().to_words());
+}
+
+#[inline]
+fn leave(frame: &mut Frame, decision: &Decision) {
+    write(&mut frame.split(DECISION_WORDS).0, 0, decision);
 }
 
 fn receipt(frame: &Frame) -> Receipt {
@@ -108,7 +113,7 @@ extern "system" fn Java_io_floodweir_Native_check(
 ) {
     jvm.run(|| {
         let decision = limiter.check_cost(frame.read().bytes(), cost);
-        leave(&mut frame, 0, &decision);
+        leave(&mut frame, &decision);
     })
 }
 
@@ -122,7 +127,7 @@ extern "system" fn Java_io_floodweir_Native_peek(
 ) {
     jvm.run(|| {
         let decision = limiter.peek(frame.read().bytes(), cost);
-        leave(&mut frame, 0, &decision);
+        leave(&mut frame, &decision);
     })
 }
 
@@ -136,24 +141,18 @@ extern "system" fn Java_io_floodweir_Native_checkAll(
     peek: bool,
 ) -> i32 {
     jvm.run(|| {
-        let mut input = frame.read();
-        let mut charges: SmallVec<[Charge; 4]> = (0..count)
-            .map(|_| {
-                // SAFETY: `Charge.java` holds every one of these limiters open until the call returns.
-                let limiter = unsafe { &*(input.number() as *const Limiter) };
-                Charge::new(limiter, input.bytes(), input.number())
-                    .max_wait(Duration::from_nanos(input.number()))
-            })
-            .collect();
-        let refuser = if peek {
-            floodweir::peek_all(&mut charges)
-        } else {
-            floodweir::check_all(&mut charges)
-        };
-        let decisions: SmallVec<[Decision; 4]> = charges.iter().map(Charge::decision).collect();
-        drop(charges);
-        for (index, decision) in decisions.iter().enumerate() {
-            leave(&mut frame, index, decision);
+        let (mut out, mut input) = frame.split(count as usize * DECISION_WORDS);
+        let mut charges = SmallVec::<[Charge; 4]>::new();
+        for _ in 0..count {
+            // SAFETY: `Charge.java` holds every one of these limiters open until the call returns.
+            let limiter = unsafe { &*(input.number() as *const Limiter) };
+            let charge = Charge::new(limiter, input.bytes(), input.number());
+            charges.push(charge.max_wait(Duration::from_nanos(input.number())));
+        }
+        let decide = if peek { floodweir::peek_all } else { floodweir::check_all };
+        let refuser = decide(&mut charges);
+        for (index, charge) in charges.iter().enumerate() {
+            write(&mut out, index, &charge.decision());
         }
         refuser.map_or(-1, |index| index as i32)
     })
@@ -173,7 +172,7 @@ extern "system" fn Java_io_floodweir_Native_reserve(
         match limiter.reserve(frame.read().bytes(), cost, Duration::from_nanos(max_wait_ns)) {
             Turn::Retry(sleep) => sleep.as_nanos().try_into().unwrap_or(i64::MAX),
             Turn::Granted(decision) | Turn::Refused(decision) => {
-                leave(&mut frame, 0, &decision);
+                leave(&mut frame, &decision);
                 -1
             }
         }

@@ -1,12 +1,10 @@
 package io.floodweir;
 
 import java.time.Duration;
-import java.util.List;
-import java.util.OptionalInt;
 
 /** One part of {@link Limiter#checkAll}: a limiter, a key and a cost. Immutable and reusable. */
 public final class Charge {
-  private final Handle limiter;
+  final Handle limiter;
   private final Key key;
   private final long cost;
   private final long maxWaitNanos;
@@ -34,19 +32,18 @@ public final class Charge {
       tags |= charge.limiter.tag;
     }
     try (Frame frame = Frames.claim(tags)) {
-      frame.reserve((long) charges.length * LocalDecision.WORDS * Long.BYTES);
+      long room = (long) charges.length * LocalDecision.BYTES;
+      frame.reserve(room);
+      frame.advance((int) room);
       for (Charge charge : charges) {
         charge.limiter.checkOpen();
         charge.key.putInto(frame.put(charge.limiter.address)).put(charge.cost);
         frame.put(charge.maxWaitNanos);
       }
       int refuser = Native.checkAll(frame.address(), charges.length, peek);
-      Decision[] decisions = new Decision[charges.length];
-      for (int i = 0; i < charges.length; i++) {
-        decisions[i] = new LocalDecision(charges[i].limiter, frame, i * LocalDecision.WORDS);
-      }
-      return new Decisions(
-          refuser < 0 ? OptionalInt.empty() : OptionalInt.of(refuser), List.of(decisions));
+      byte[] results = new byte[(int) room];
+      frame.buffer().get(Frame.START, results);
+      return new Decisions(charges, refuser, results);
     }
   }
 }

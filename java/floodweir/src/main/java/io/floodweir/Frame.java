@@ -4,10 +4,6 @@ import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
-import java.nio.CharBuffer;
-import java.nio.charset.CharsetEncoder;
-import java.nio.charset.CodingErrorAction;
-import java.nio.charset.StandardCharsets;
 
 /**
  * Native memory that one call owns: its arguments go in, and its numbers come back.
@@ -17,12 +13,15 @@ import java.nio.charset.StandardCharsets;
  * as a long, then longs, and texts as an int length and UTF-8.
  */
 final class Frame implements AutoCloseable {
-  private static final int START = Long.BYTES;
+  static final int START = Long.BYTES;
   private static final int USUAL_CAPACITY = 4096;
   private static final int MAX_CAPACITY = 64 << 20;
-  private static final long HIGH_BITS = 0x8080808080808080L;
-  private static final VarHandle WORDS =
-      MethodHandles.byteArrayViewVarHandle(long[].class, ByteOrder.LITTLE_ENDIAN);
+
+  // Unlike ByteBuffer's own methods, these are inlined whatever other buffers the JIT has seen.
+  static final VarHandle LONGS =
+      MethodHandles.byteBufferViewVarHandle(long[].class, ByteOrder.LITTLE_ENDIAN);
+  private static final VarHandle INTS =
+      MethodHandles.byteBufferViewVarHandle(int[].class, ByteOrder.LITTLE_ENDIAN);
   private static final VarHandle TAGS;
 
   static {
@@ -40,10 +39,7 @@ final class Frame implements AutoCloseable {
   long after0, after1, after2, after3, after4, after5, after6;
 
   private final ByteBuffer usual = ByteBuffer.allocateDirect(USUAL_CAPACITY);
-  private final byte[] staging = new byte[1024];
-  private final CharBuffer chars = CharBuffer.allocate(128);
-  private final CharsetEncoder utf8 =
-      StandardCharsets.UTF_8.newEncoder().onMalformedInput(CodingErrorAction.REPLACE);
+  private final Utf8 utf8 = new Utf8();
   private ByteBuffer buffer;
   private long address;
 
@@ -81,13 +77,13 @@ final class Frame implements AutoCloseable {
 
   /** One of the numbers that the native call left. */
   long word(int index) {
-    return buffer.getLong(START + index * Long.BYTES);
+    return (long) LONGS.get(buffer, START + index * Long.BYTES);
   }
 
   Frame put(long value) {
     int at = reserve(Long.BYTES);
-    buffer.putLong(at, value);
-    position = at + Long.BYTES;
+    LONGS.set(buffer, at, value);
+    advance(Long.BYTES);
     return this;
   }
 
@@ -96,31 +92,28 @@ final class Frame implements AutoCloseable {
   }
 
   Frame put(byte[] bytes) {
-    int at = reserve((long) Integer.BYTES + bytes.length);
-    buffer.putInt(at, bytes.length).put(at + Integer.BYTES, bytes);
-    position = at + Integer.BYTES + bytes.length;
-    return this;
+    int start = startText();
+    append(bytes, bytes.length);
+    return endText(start);
   }
 
   Frame put(String text) {
-    int start = (int) position;
-    position = start + Integer.BYTES;
-    append(text);
-    buffer.putInt(start, (int) position - start - Integer.BYTES);
-    return this;
+    int start = startText();
+    utf8.append(text, this);
+    return endText(start);
   }
 
   /** Writes one text, without the garbage of joining its parts first. */
   Frame put(String first, String separator, String last) {
-    int start = (int) position;
-    put(first).append(separator);
-    append(last);
-    buffer.putInt(start, (int) position - start - Integer.BYTES);
-    return this;
+    int start = startText();
+    utf8.append(first, this);
+    utf8.append(separator, this);
+    utf8.append(last, this);
+    return endText(start);
   }
 
   Frame putOrEmpty(String text) {
-    return put(text == null ? "" : text);
+    return text == null ? endText(startText()) : put(text);
   }
 
   /** Makes room for this many more bytes, and returns where they start. */
@@ -131,62 +124,30 @@ final class Frame implements AutoCloseable {
     return (int) position;
   }
 
-  private void append(String text) {
-    if (!isLatin1(text) || !appendAscii(text)) {
-      encode(text);
-    }
+  /** Keeps this many bytes that were written to the {@link #buffer()} after {@link #reserve}. */
+  void advance(int bytes) {
+    position += bytes;
   }
 
-  /** For a string that is stored as bytes, the JIT removes this loop. */
-  private static boolean isLatin1(String text) {
-    for (int i = 0; i < text.length(); i++) {
-      if (text.charAt(i) > 0xFF) {
-        return false;
-      }
-    }
-    return true;
+  ByteBuffer buffer() {
+    return buffer;
   }
 
-  /** Copies a word at a time, and keeps the copy if no byte had its high bit set. */
-  @SuppressWarnings("deprecation") // The one getBytes that does not allocate, exact for Latin-1.
-  private boolean appendAscii(String text) {
-    int length = text.length();
-    if (length > staging.length - Long.BYTES) {
-      return false;
-    }
-    int at = reserve(length + Long.BYTES);
-    text.getBytes(0, length, staging, 0);
-    long seen = 0;
-    int done = 0;
-    for (; done < length - 7; done += Long.BYTES) {
-      long word = (long) WORDS.get(staging, done);
-      buffer.putLong(at + done, word);
-      seen |= word;
-    }
-    long tail = (long) WORDS.get(staging, done) & ~(-1L << Byte.SIZE * (length - done));
-    buffer.putLong(at + done, tail);
-    if (((seen | tail) & HIGH_BITS) != 0) {
-      return false;
-    }
-    position = at + length;
-    return true;
+  void append(byte[] bytes, int length) {
+    int at = reserve(length);
+    buffer.put(at, bytes, 0, length);
+    advance(length);
   }
 
-  private void encode(String text) {
-    int length = text.length();
-    int at = reserve(3L * length);
-    buffer.position(at);
-    utf8.reset();
-    chars.clear();
-    for (int done = 0; done < length; ) {
-      int count = Math.min(chars.remaining(), length - done);
-      text.getChars(done, done + count, chars.array(), chars.position());
-      done += count;
-      chars.limit(chars.position() + count).position(0);
-      utf8.encode(chars, buffer, done == length);
-      chars.compact();
-    }
-    position = buffer.position();
+  private int startText() {
+    int start = reserve(Integer.BYTES);
+    advance(Integer.BYTES);
+    return start;
+  }
+
+  private Frame endText(int start) {
+    INTS.set(buffer, start, (int) position - start - Integer.BYTES);
+    return this;
   }
 
   private void grow(long needed) {

@@ -1,6 +1,7 @@
 package io.floodweir;
 
 import java.util.concurrent.atomic.AtomicReferenceArray;
+import java.util.concurrent.locks.LockSupport;
 
 /**
  * The pool of {@link Frame}s, which is also the record of who is inside the native library.
@@ -53,7 +54,7 @@ final class Frames {
     for (int index = 0; index < COUNT; index++) {
       Frame frame = FRAMES.get(index);
       while (frame != null && (frame.tags() & tag) != 0) {
-        Thread.yield();
+        LockSupport.parkNanos(10_000);
       }
     }
   }

@@ -74,7 +74,7 @@ public final class Limiter implements AutoCloseable {
   public Decision check(String key, long cost) {
     try (Frame frame = handle.enter()) {
       Native.check(handle.address, frame.put(key).address(), Arguments.cost(cost));
-      return new LocalDecision(handle, frame, 0);
+      return new LocalDecision(handle, frame);
     }
   }
 
@@ -87,7 +87,7 @@ public final class Limiter implements AutoCloseable {
   public Decision check(byte[] key, long cost) {
     try (Frame frame = handle.enter()) {
       Native.check(handle.address, frame.put(key).address(), Arguments.cost(cost));
-      return new LocalDecision(handle, frame, 0);
+      return new LocalDecision(handle, frame);
     }
   }
 
@@ -104,7 +104,7 @@ public final class Limiter implements AutoCloseable {
   private Decision peek(Key key, long cost) {
     try (Frame frame = handle.enter()) {
       Native.peek(handle.address, key.putInto(frame).address(), Arguments.cost(cost));
-      return new LocalDecision(handle, frame, 0);
+      return new LocalDecision(handle, frame);
     }
   }
 

@@ -1,8 +1,10 @@
 package io.floodweir;
 
+import java.nio.ByteBuffer;
+
 /** A {@link Limiter}'s decision. It holds no array, so the JIT can keep it off the heap. */
 final class LocalDecision extends Decision {
-  static final int WORDS = 10;
+  static final int BYTES = 10 * Long.BYTES;
 
   private final long receipt0;
   private final long receipt1;
@@ -10,19 +12,27 @@ final class LocalDecision extends Decision {
   private final long receipt3;
   private final long receipt4;
 
-  LocalDecision(Handle issuer, Frame frame, int at) {
+  LocalDecision(Handle issuer, Frame frame) {
+    this(issuer, frame.buffer(), Frame.START);
+  }
+
+  LocalDecision(Handle issuer, ByteBuffer words, int at) {
     super(
         issuer,
-        frame.word(at),
-        frame.word(at + 1),
-        frame.word(at + 2),
-        frame.word(at + 3),
-        frame.word(at + 4));
-    receipt0 = frame.word(at + 5);
-    receipt1 = frame.word(at + 6);
-    receipt2 = frame.word(at + 7);
-    receipt3 = frame.word(at + 8);
-    receipt4 = frame.word(at + 9);
+        word(words, at, 0),
+        word(words, at, 1),
+        word(words, at, 2),
+        word(words, at, 3),
+        word(words, at, 4));
+    receipt0 = word(words, at, 5);
+    receipt1 = word(words, at, 6);
+    receipt2 = word(words, at, 7);
+    receipt3 = word(words, at, 8);
+    receipt4 = word(words, at, 9);
+  }
+
+  private static long word(ByteBuffer words, int at, int index) {
+    return (long) Frame.LONGS.get(words, at + index * Long.BYTES);
   }
 
   @Override

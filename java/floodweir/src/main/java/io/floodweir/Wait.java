@@ -86,7 +86,7 @@ final class Wait {
       if (retry >= 0) {
         return new Turn(retry, null);
       }
-      Decision decision = new LocalDecision(limiter, frame, 0);
+      Decision decision = new LocalDecision(limiter, frame);
       return new Turn(decision.delayNanos(), decision);
     }
   }

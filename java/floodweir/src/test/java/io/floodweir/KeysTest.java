@@ -41,7 +41,7 @@ class KeysTest {
     for (int length = 4060; length < 4110; length++) {
       assertSameKey("k".repeat(length));
     }
-    for (int length = 0; length < 300; length++) {
+    for (int length = 0; length < 600; length++) {
       assertSameKey("k".repeat(length) + "🙂🙂");
     }
     String huge = "k".repeat(3_000_000);

@@ -19,16 +19,19 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.function.ToLongFunction;
+import java.util.stream.DoubleStream;
 import java.util.stream.Stream;
+import org.openjdk.jmh.annotations.Mode;
 import org.openjdk.jmh.runner.Runner;
 import org.openjdk.jmh.runner.RunnerException;
 import org.openjdk.jmh.runner.options.OptionsBuilder;
 import org.openjdk.jmh.runner.options.TimeValue;
 import org.openjdk.jmh.runner.options.VerboseMode;
+import org.openjdk.jmh.util.Statistics;
 
 /**
  * Prints the tables of the engine from Java. Arguments choose among {@code java-peers}, {@code
- * java-shared-key}, {@code java-shapes} and {@code java-calls}.
+ * java-shared-key}, {@code java-shapes}, {@code java-calls} and {@code java-tail}.
  *
  * <p>Each figure is wall time over all calls: the median of five JMH iterations, in a JVM of its
  * own. The rivals of a row run one after the other.
@@ -45,6 +48,7 @@ public final class Main {
     section(filters, "java-shared-key", Main::sharedKey);
     section(filters, "java-shapes", Main::shapes);
     section(filters, "java-calls", Main::calls);
+    section(filters, "java-tail", Main::tail);
   }
 
   private static void peers() {
@@ -112,6 +116,23 @@ public final class Main {
     }
   }
 
+  /** Far more threads than cores, so that those which hold a lock are descheduled. */
+  private static void tail() {
+    table(
+        "Java: latency of 200 threads, in microseconds",
+        "Keys | Limiter | p50 | p99 | p99.9 | p99.99");
+    for (int keys : List.of(1, 10_000)) {
+      for (Contender rival : List.of(CHECK, BUCKET4J)) {
+        Statistics seconds = run(new Cell(rival, keys, Shape.SHORT, 200), Mode.SampleTime, 400);
+        double[] us =
+            DoubleStream.of(50, 99, 99.9, 99.99).map(p -> 1e6 * seconds.getPercentile(p)).toArray();
+        row(
+            "%,d | %s | %.2f | %.2f | %.1f | %.0f",
+            keys, rival == CHECK ? "Floodweir" : "Bucket4j", us[0], us[1], us[2], us[3]);
+      }
+    }
+  }
+
   private static void calls() {
     table(
         "Java: each call, on 10,000 keys and one thread", "Call | ns | Garbage, in bytes | Target");
@@ -156,10 +177,15 @@ public final class Main {
   }
 
   private static double measure(Cell cell) {
+    return 1e9 / run(cell, Mode.Throughput, cell.keys > 100_000 ? 300 : 150).getPercentile(50);
+  }
+
+  private static Statistics run(Cell cell, Mode mode, int iterationMillis) {
     String heap = cell.keys > 100_000 ? "1200m" : "300m";
     var options =
         new OptionsBuilder()
             .include(Decide.class.getName())
+            .mode(mode)
             .param("contender", cell.contender.name())
             .param("keys", Integer.toString(cell.keys))
             .param("shape", cell.shape.name())
@@ -170,15 +196,18 @@ public final class Main {
                 "-Xmx" + heap,
                 "-XX:+AlwaysPreTouch",
                 "--enable-native-access=ALL-UNNAMED")
+            // With a crowd of threads the JIT gets no time, so it must hold them up instead.
+            .jvmArgsAppend(
+                cell.threads > 2 ? "-XX:-BackgroundCompilation" : "-XX:+BackgroundCompilation")
+            .syncIterations(cell.threads <= 2)
             .warmupIterations(3)
             .warmupTime(TimeValue.milliseconds(250))
             .measurementIterations(5)
-            .measurementTime(TimeValue.milliseconds(cell.keys > 100_000 ? 300 : 150))
+            .measurementTime(TimeValue.milliseconds(iterationMillis))
             .shouldFailOnError(true)
             .verbosity(VerboseMode.SILENT);
     try {
-      var callsASecond = new Runner(options.build()).runSingle().getPrimaryResult();
-      return 1e9 / callsASecond.getStatistics().getPercentile(50);
+      return new Runner(options.build()).runSingle().getPrimaryResult().getStatistics();
     } catch (RunnerException e) {
       throw new IllegalStateException(cell + " failed", e);
     }
