@@ -11,7 +11,7 @@ management:
 
 # The limits are low, so that a few requests reach them.
 floodweir:
-  exclude: /actuator/**
+  exclude: [/actuator/health, /actuator/prometheus]
   rules:
     each-address:
       key: ip
@@ -27,7 +27,7 @@ floodweir:
       limit: 3/15m
       count-status: 401
     api:
-      match: /api/**
+      exclude: POST /login # and all else is covered, as any path can test a Basic password
       key: [user, ip]
       limit: 25/h
       plans: {anonymous: 3/h, pro: 150/h, enterprise: unlimited}

@@ -3,6 +3,7 @@ package example.shop;
 import io.floodweir.spring.servlet.ServletIdentityResolver;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Configuration;
+import org.springframework.core.annotation.Order;
 import org.springframework.http.HttpStatus;
 import org.springframework.security.config.Customizer;
 import org.springframework.security.config.annotation.web.builders.HttpSecurity;
@@ -35,6 +36,13 @@ class Accounts {
     return User.withUsername(name).password("{noop}secret").roles(role).build();
   }
 
+  /** The paths that application.yml excludes must not check passwords. */
+  @Bean
+  @Order(0)
+  SecurityFilterChain monitoring(HttpSecurity http) {
+    return http.securityMatcher("/actuator/health", "/actuator/prometheus").build();
+  }
+
   @Bean
   SecurityFilterChain security(HttpSecurity http) {
     // The session cookie is SameSite=Strict instead, which lets curl do without a CSRF token.
@@ -51,8 +59,7 @@ class Accounts {
         .authorizeHttpRequests(
             requests ->
                 requests
-                    .requestMatchers(
-                        "/api/search", "/error", "/actuator/health", "/actuator/prometheus")
+                    .requestMatchers("/api/search", "/error")
                     .permitAll()
                     .requestMatchers("/actuator/**")
                     .hasRole("ADMIN")
