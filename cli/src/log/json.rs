@@ -31,8 +31,8 @@ struct Line<'a> {
 
 /// Reads a line that starts with `{`.
 pub fn parse(line: &[u8], draft: &mut Draft) -> Result<(), Unreadable> {
-    // nginx copies a client's bytes into its JSON as they are, UTF-8 or not.
-    let line = String::from_utf8_lossy(line);
+    // nginx copies a client's bytes into its JSON as they are, UTF-8 or not. The strict check is the faster.
+    let line = str::from_utf8(line).map_or_else(|_| String::from_utf8_lossy(line), Cow::Borrowed);
     let line: Line = serde_json::from_str(&line).or(Err(Unreadable::Json))?;
     draft.head.time = time::parse(scalar(line.time.ok_or(Unreadable::NoTime)?)?.trim())?;
     if let Some(peer) = line.peer {

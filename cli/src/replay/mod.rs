@@ -10,6 +10,7 @@ mod tally;
 pub mod timeline;
 
 use std::cell::Cell;
+use std::collections::HashSet;
 use std::convert::Infallible;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -63,6 +64,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
     if let Some(page) = &args.html {
         report::html::check_place(page)?;
     }
+    check_logs(&args.logs)?;
     let progress = progress_bar(args)?;
     let names: Vec<_> = args.logs.iter().map(|log| name(log)).collect();
     let sources = args.logs.iter().zip(&names).map(|(log, name)| {
@@ -120,11 +122,21 @@ fn name(file: &Path) -> String {
     if is_stdin(file) { "stdin".into() } else { report::printable(&file.to_string_lossy()) }
 }
 
+fn check_logs(logs: &[PathBuf]) -> Result<()> {
+    let mut seen = HashSet::new();
+    for log in logs {
+        if is_stdin(log) && io::stdin().is_terminal() {
+            bail!("name a log, or pipe one in");
+        }
+        if !seen.insert(fs::canonicalize(log).unwrap_or_else(|_| log.clone())) {
+            bail!("{} is named twice, which would double its requests", name(log));
+        }
+    }
+    Ok(())
+}
+
 /// A bar over the logs' bytes. It draws only on a terminal, and not between the lines of `--each`.
 fn progress_bar(args: &Args) -> Result<ProgressBar> {
-    if args.logs.iter().any(|log| is_stdin(log)) && io::stdin().is_terminal() {
-        bail!("name a log, or pipe one in");
-    }
     if args.each && io::stdout().is_terminal() {
         return Ok(ProgressBar::hidden());
     }

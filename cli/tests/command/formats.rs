@@ -210,6 +210,7 @@ fn a_log_that_cannot_be_read_is_a_failure() {
         .write("ms", "{\"time\":1798848000000}")
         .replay(&["--each", "ms"])
         .fails_with(&["ms:1", "milliseconds"]);
+    folder.replay(&["ms", "./ms"]).fails_with(&["./ms is named twice"]);
     folder.replay(&["absent"]).fails_with(&["cannot read absent"]);
     folder.replay(&["."]).fails_with(&["cannot read ."]);
     let whole = gzip(at(0..5000).as_bytes());
