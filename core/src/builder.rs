@@ -68,10 +68,7 @@ impl Builder {
 
     /// Makes the limiter, unless a setting is out of range.
     pub fn build(self) -> Result<Limiter, Error> {
-        if !(1..=MOST_KEYS).contains(&self.max_keys) {
-            let message = format!("max_keys must be from 1 to {MOST_KEYS}, not {}", self.max_keys);
-            return Err(Error::InvalidSetting(message));
-        }
+        check_max_keys(self.max_keys)?;
         Ok(self.assemble())
     }
 
@@ -88,4 +85,11 @@ impl Builder {
         self.clock.now_ns();
         Limiter::from_store(self.limit, Store::new(&rule, self.clock, table, logs))
     }
+}
+
+pub(crate) fn check_max_keys(max_keys: u64) -> Result<(), Error> {
+    if (1..=MOST_KEYS).contains(&max_keys) {
+        return Ok(());
+    }
+    Err(Error::InvalidSetting(format!("max_keys must be from 1 to {MOST_KEYS}, not {max_keys}")))
 }

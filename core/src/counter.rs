@@ -1,20 +1,15 @@
-use std::cell::Cell;
 use std::fmt;
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crossbeam_utils::CachePadded;
 
-const MOST_STRIPES: usize = 64;
+use crate::thread;
 
 static STRIPES: LazyLock<usize> = LazyLock::new(|| {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    (cores + 2).next_power_of_two().min(MOST_STRIPES)
+    (cores + 2).next_power_of_two().min(thread::LOW_NUMBERS)
 });
-
-// No destructor, so that a host can unload the library while its threads live on.
-thread_local!(static NUMBER: Cell<usize> = const { Cell::new(UNNUMBERED) });
-const UNNUMBERED: usize = usize::MAX;
 
 /// A count that many threads add to without fighting over one cache line.
 pub struct Counter {
@@ -44,7 +39,7 @@ impl Counter {
     /// Adds, and returns what this thread's stripe held before.
     #[inline(always)]
     pub(crate) fn add_to_stripe(&self, amount: u64) -> u64 {
-        let number = NUMBER.get();
+        let number = thread::number();
         let Some(stripe) = self.stripes.get(number) else { return self.add_shared(number, amount) };
         let before = stripe.own.load(Relaxed);
         stripe.own.store(before.wrapping_add(amount), Relaxed);
@@ -53,8 +48,8 @@ impl Counter {
 
     #[inline(never)]
     fn add_shared(&self, number: usize, amount: u64) -> u64 {
-        if number == UNNUMBERED {
-            NUMBER.set(take_number());
+        if number == thread::UNNUMBERED {
+            thread::take_number();
         }
         self.stripes[number & (self.stripes.len() - 1)].shared.fetch_add(amount, Relaxed)
     }
@@ -76,20 +71,4 @@ impl fmt::Debug for Counter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Counter").field(&self.get()).finish()
     }
-}
-
-/// A number that no other live thread has. The low ones go by the address of the thread's own
-/// storage, so that a thread which takes over a dead one's storage takes over its number.
-#[cold]
-fn take_number() -> usize {
-    static OWNERS: [AtomicUsize; MOST_STRIPES] = [const { AtomicUsize::new(0) }; MOST_STRIPES];
-    static NEXT: AtomicUsize = AtomicUsize::new(MOST_STRIPES);
-    let address = NUMBER.with(|number| std::ptr::from_ref(number).addr());
-    let claim = |owner: &AtomicUsize| {
-        owner
-            .compare_exchange(0, address, Relaxed, Relaxed)
-            .err()
-            .is_none_or(|held| held == address)
-    };
-    OWNERS.iter().position(claim).unwrap_or_else(|| NEXT.fetch_add(1, Relaxed))
 }

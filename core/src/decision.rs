@@ -25,6 +25,7 @@ pub struct Decision {
     /// The delay when allowed, and the time to a retry when denied.
     pub(crate) wait: u64,
     pub(crate) reset_after: u64,
+    /// Stands for no charge if its digest is 0.
     pub(crate) receipt: Receipt,
 }
 
@@ -107,7 +108,13 @@ impl Decision {
     /// Proof of the charge, which is empty unless the call was charged.
     #[inline]
     pub fn receipt(&self) -> Receipt {
-        self.receipt
+        if self.receipt.digest == 0 { Receipt::default() } else { self.receipt }
+    }
+
+    /// The Unix time in nanoseconds that the figures count from, or 0 if no clock was read for them.
+    #[inline]
+    pub fn time_ns(&self) -> u64 {
+        self.receipt.charged_at
     }
 }
 

@@ -19,6 +19,7 @@ mod spelling;
 mod store;
 mod sync;
 mod table;
+mod thread;
 mod top_keys;
 mod wait;
 

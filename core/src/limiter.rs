@@ -3,15 +3,16 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::algorithm::Rule;
+use crate::builder::check_max_keys;
 use crate::clock::nanos;
 use crate::operation::{Adjust, Check};
 use crate::store::Store;
 use crate::sync::Mutex;
-use crate::{Builder, Counter, Decision, Error, KeyCount, Limit, Receipt, TopKeys, table};
+use crate::{Builder, Counter, Decision, Error, KeyCount, Limit, OnFull, Receipt, TopKeys, table};
 
 /// One limit, kept for each of many keys. Share it between threads by reference or in an `Arc`.
 ///
-/// Keys are bytes of any length. Only a 61-bit digest of each is kept, from a hash with a random secret.
+/// Keys are bytes of any length. Only a 60-bit digest of each is kept, from a hash with a random secret.
 pub struct Limiter {
     pub(crate) store: Store,
     allowed: Counter,
@@ -157,6 +158,13 @@ impl Limiter {
             self.store.replace_rule(Rule::new(settings.0, factor), false);
         }
         Ok(())
+    }
+
+    /// Changes `max_keys` and `on_full` while calls go on. A lower bound takes effect as new keys
+    /// arrive, and frees no memory. The table keeps its number of shards, so one that is raised a
+    /// hundredfold pauses for longer as it grows than one that was built for that size.
+    pub fn set_bounds(&self, max_keys: u64, on_full: OnFull) -> Result<(), Error> {
+        check_max_keys(max_keys).map(|()| self.store.table.set_bounds(max_keys, on_full))
     }
 
     /// The counts so far, and the size now.

@@ -97,6 +97,7 @@ impl Logs {
     #[inline(always)]
     pub(crate) fn prefetch(state: u128) {
         prefetch(state as usize, true);
+        prefetch((state as usize).wrapping_add(size_of::<Log>() - 1), true);
     }
 
     #[cold]

@@ -1,1 +1,127 @@
+//! Loom runs the real table through the interleavings of a few calls: `make check-loom`.
+//!
+//! Under loom a shard starts with one line, so three keys are enough to make it grow or evict.
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::{Charge, Limiter, ManualClock, check_all};
+
+fn model(test: impl Fn() + Send + Sync + 'static) {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(2);
+    model.max_branches = 100_000;
+    model.check(test);
+}
+
+fn limiter(limit: &str, max_keys: u64) -> (Arc<Limiter>, ManualClock) {
+    let clock = ManualClock::new(Duration::from_secs(1_798_848_000));
+    let builder = Limiter::builder(limit.parse().unwrap()).max_keys(max_keys).clock(clock.clone());
+    (Arc::new(builder.build().unwrap()), clock)
+}
+
+/// Runs two closures at once, and adds up what they return.
+fn race(
+    limiter: &Arc<Limiter>,
+    here: impl FnOnce(&Limiter) -> u64,
+    there: impl FnOnce(&Limiter) -> u64 + 'static,
+) -> u64 {
+    let shared = Arc::clone(limiter);
+    let thread =
+        loom::thread::Builder::new().stack_size(1 << 16).spawn(move || there(&shared)).unwrap();
+    here(limiter) + thread.join().unwrap()
+}
+
+fn pass(limiter: &Limiter, key: &str) -> u64 {
+    limiter.check(key).is_allowed().into()
+}
+
+fn remaining(limiter: &Limiter, key: &str) -> u64 {
+    limiter.peek(key, 0).remaining()
+}
+
+#[test]
+fn two_inserts_of_one_key_share_one_slot() {
+    model(|| {
+        let (limiter, _) = limiter("1/h", 8);
+        assert_eq!(race(&limiter, |l| pass(l, "k"), |l| pass(l, "k")), 1);
+        assert_eq!(limiter.stats().keys, 1);
+    });
+}
+
+#[test]
+fn racing_checks_never_tear_or_lose_a_state() {
+    // The second limit's states differ in both of their words.
+    for limit in ["3/h", "4294967291/366d burst 3", "sliding-counter 3/h", "sliding-log 3/h"] {
+        model(move || {
+            let (limiter, _) = limiter(limit, 8);
+            pass(&limiter, "k");
+            assert_eq!(race(&limiter, |l| pass(l, "k") + pass(l, "k"), |l| pass(l, "k")), 2);
+        });
+    }
+}
+
+#[test]
+fn a_check_survives_growth() {
+    model(|| {
+        let (limiter, _) = limiter("2/h", 8);
+        assert_eq!(pass(&limiter, "k") + pass(&limiter, "b"), 2);
+        let before = limiter.stats().bytes;
+        assert_eq!(race(&limiter, |l| pass(l, "k") + pass(l, "k"), |l| pass(l, "grows")), 2);
+        assert!(limiter.stats().bytes > before);
+        assert_eq!(["k", "b", "grows"].map(|key| remaining(&limiter, key)), [0, 1, 1]);
+    });
+}
+
+#[test]
+fn a_recovered_key_that_calls_is_not_lost_to_reuse() {
+    for limit in ["1/s", "sliding-log 1/s"] {
+        model(move || {
+            let (limiter, clock) = limiter(limit, 8);
+            assert_eq!(pass(&limiter, "k") + pass(&limiter, "b"), 2);
+            clock.advance(Duration::from_secs(1));
+            assert_eq!(race(&limiter, |l| pass(l, "k"), |l| pass(l, "reuses")), 2);
+            assert_eq!(["k", "b", "reuses"].map(|key| remaining(&limiter, key)), [0, 1, 0]);
+        });
+    }
+}
+
+#[test]
+fn eviction_judges_keys_by_their_latest_debt() {
+    model(|| {
+        let (limiter, _) = limiter("10/h", 1);
+        limiter.check_cost("k", 1);
+        limiter.check_cost("b", 2);
+        race(&limiter, |l| l.check_cost("k", 5).remaining(), |l| pass(l, "evicts"));
+        // The key was either charged first and kept, or evicted first and then charged afresh.
+        let stats = limiter.stats();
+        assert!([(4, 1), (5, 2)].contains(&(remaining(&limiter, "k"), stats.evicted)));
+    });
+}
+
+#[test]
+fn a_check_survives_a_change_of_layout() {
+    model(|| {
+        let (limiter, _) = limiter("2/h", 8);
+        pass(&limiter, "k");
+        let change = |l: &Limiter| {
+            l.set_limit("fixed-window 2/h".parse().unwrap());
+            0
+        };
+        assert_eq!(race(&limiter, |l| pass(l, "k") + pass(l, "k"), change), 1);
+    });
+}
+
+#[test]
+fn several_keys_are_charged_all_or_nothing() {
+    model(|| {
+        let ((first, _), (second, _)) = (limiter("2/h", 8), limiter("3/h", 8));
+        assert_eq!(pass(&first, "k") + pass(&second, "k"), 2);
+        let both = |a: &Limiter, b: &Limiter| {
+            u64::from(check_all(&mut [Charge::new(a, "k", 1), Charge::new(b, "k", 1)]).is_none())
+        };
+        let other = Arc::clone(&second);
+        assert_eq!(race(&first, |l| both(l, &second), move |l| both(&other, l)), 1);
+        assert_eq!((remaining(&first, "k"), remaining(&second, "k")), (0, 1));
+    });
+}

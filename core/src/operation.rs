@@ -111,15 +111,13 @@ impl Operation for Check {
         }
         let remaining = if at.rule.scale == 0.0 { 0 } else { meter.remaining() };
         let mut decision = Decision::new(outcome, remaining, wait, meter.reset_after());
-        if admitted {
-            decision.receipt = Receipt {
-                digest: at.digest,
-                cost: self.cost,
-                step: at.rule.step,
-                charged_at: at.now,
-                recovers_at: at.now.saturating_add(decision.reset_after),
-            };
-        }
+        decision.receipt = Receipt {
+            digest: if admitted { at.digest } else { 0 },
+            cost: self.cost,
+            step: at.rule.step,
+            charged_at: at.now,
+            recovers_at: at.now.saturating_add(decision.reset_after),
+        };
         (decision, changed)
     }
 

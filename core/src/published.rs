@@ -45,16 +45,6 @@ impl Version {
         self.0 & FLAGS == 0
     }
 
-    #[inline(always)]
-    pub(crate) fn is_wide(self) -> bool {
-        self.0 & WIDE != 0
-    }
-
-    #[inline(always)]
-    pub(crate) fn is_log(self) -> bool {
-        self.0 & ALGORITHM == Algorithm::SlidingLog as u64
-    }
-
     /// The rule's shape, unless it is withdrawn.
     #[inline(always)]
     pub(crate) fn shape(self) -> Option<Shape> {
@@ -66,7 +56,7 @@ impl Version {
             4 => Algorithm::SlidingLog,
             _ => return None,
         };
-        Some(Shape { algorithm, wide: self.is_wide(), plain: false })
+        Some(Shape { algorithm, wide: self.0 & WIDE != 0, plain: false })
     }
 }
 

@@ -12,6 +12,13 @@ mod real {
 
     pub(crate) use crossbeam_utils::Backoff;
     pub(crate) use parking_lot::{Mutex, MutexGuard};
+
+    /// Pauses after losing a race. A rival that gets a few calls in alone saves both threads more
+    /// than the pause costs.
+    #[cold]
+    pub(crate) fn give_way(backoff: &Backoff) {
+        (0..5).for_each(|_| backoff.snooze());
+    }
 }
 
 #[cfg(floodweir_loom)]
@@ -29,6 +36,14 @@ mod modelled {
         pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
             self.0.lock().unwrap()
         }
+
+        pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+            self.0.try_lock().ok()
+        }
+    }
+
+    pub(crate) fn give_way(backoff: &Backoff) {
+        backoff.0.set(true);
     }
 
     /// Gives up after one round, which keeps the number of interleavings small.

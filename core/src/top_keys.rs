@@ -1,6 +1,7 @@
 use std::cmp::Reverse;
 
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use crate::Counter;
 
@@ -23,7 +24,7 @@ pub struct KeyCount {
 ///
 /// This is the Space-Saving sketch with 64 places: a key with more than 1/64 of the sample is
 /// always among them.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct TopKeys {
     events: Counter,
     places: Mutex<Vec<Place>>,
@@ -31,7 +32,7 @@ pub struct TopKeys {
 
 #[derive(Debug, Default)]
 struct Place {
-    key: Vec<u8>,
+    key: SmallVec<[u8; MAX_NAME]>,
     /// Includes `inherited`, which earlier holders of this place earned.
     count: u64,
     inherited: u64,
@@ -40,7 +41,8 @@ struct Place {
 impl TopKeys {
     /// An empty sketch.
     pub fn new() -> Self {
-        Self::default()
+        // All the room at once, so that recording never allocates.
+        Self { events: Counter::new(), places: Mutex::new(Vec::with_capacity(PLACES)) }
     }
 
     /// Counts one event. `name` is called only if the event is sampled.
@@ -60,7 +62,7 @@ impl TopKeys {
         let key = &key[..key.len().min(MAX_NAME)];
         // A lost sample is better than a caller who waits.
         let Some(mut places) = self.places.try_lock() else { return };
-        if let Some(place) = places.iter_mut().find(|place| place.key == key) {
+        if let Some(place) = places.iter_mut().find(|place| *place.key == *key) {
             place.count += weight;
             return;
         }
@@ -68,7 +70,7 @@ impl TopKeys {
             places.push(Place::default());
         }
         if let Some(place) = places.iter_mut().min_by_key(|place| place.count) {
-            key.clone_into(&mut place.key);
+            place.key = SmallVec::from_slice(key);
             place.inherited = place.count;
             place.count += weight;
         }
@@ -81,10 +83,16 @@ impl TopKeys {
 
     /// The most frequent keys, highest first.
     pub fn top(&self) -> Vec<KeyCount> {
-        let own = |p: &Place| KeyCount { key: p.key.clone(), count: p.count - p.inherited };
+        let own = |p: &Place| KeyCount { key: p.key.to_vec(), count: p.count - p.inherited };
         let mut top: Vec<_> = self.places.lock().iter().map(own).collect();
         top.sort_by_key(|entry| Reverse(entry.count));
         top
+    }
+}
+
+impl Default for TopKeys {
+    fn default() -> Self {
+        Self::new()
     }
 }
 

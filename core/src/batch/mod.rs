@@ -9,11 +9,12 @@ mod optimistic;
 use std::cmp::Reverse;
 use std::time::Duration;
 
+use self::optimistic::Failure;
 use crate::clock::nanos;
 use crate::operation::{Check, Patience};
-use crate::store::give_way;
-use crate::sync::Backoff;
-use crate::table::Miss;
+use crate::sync::{Backoff, give_way};
+use crate::thread::{last_call_wrote, note_call};
+
 use crate::{Clock, Decision, Limiter, Outcome};
 
 /// One part of a [`check_all`] call.
@@ -25,7 +26,6 @@ pub struct Charge<'a> {
     cost: u64,
     max_wait: u64,
     decision: Decision,
-    draft: Option<optimistic::Draft<'a>>,
 }
 
 impl<'a> Charge<'a> {
@@ -33,16 +33,9 @@ impl<'a> Charge<'a> {
     #[inline(always)]
     pub fn new(limiter: &'a Limiter, key: &'a (impl AsRef<[u8]> + ?Sized), cost: u64) -> Self {
         let key = key.as_ref();
-        let decision = Decision::new(Outcome::Denied, 0, 0, 0);
-        Self {
-            limiter,
-            key,
-            digest: limiter.store.digest(key),
-            cost,
-            max_wait: 0,
-            decision,
-            draft: None,
-        }
+        let (digest, decision) =
+            (limiter.store.digest(key), Decision::new(Outcome::Denied, 0, 0, 0));
+        Self { limiter, key, digest, cost, max_wait: 0, decision }
     }
 
     /// Lets a bucket that would deny the call grant it a turn within `max_wait`, which the decision
@@ -91,35 +84,66 @@ impl std::fmt::Debug for Charge<'_> {
 /// # Ok::<(), floodweir::Error>(())
 /// ```
 #[must_use]
-pub fn check_all(charges: &mut [Charge<'_>]) -> Option<usize> {
-    let refuser = decide(charges, true);
-    for charge in charges.iter().filter(|c| refuser.is_none() || !c.decision.is_allowed()) {
-        charge.limiter.count(charge.key, refuser.is_none());
+pub fn check_all(parts: &mut [Charge<'_>]) -> Option<usize> {
+    // Under attack most calls are refused, and looking first spares the lines that all calls share.
+    let first_try = (last_call_wrote() && is_simple(parts))
+        .then(|| optimistic::charge(parts, &mut Now::default()));
+    let refuser = match first_try {
+        Some(Ok(())) => None,
+        failed => charge_with_care(parts, failed.and_then(Result::err)),
+    };
+    for part in parts.iter().filter(|part| refuser.is_none() || !part.decision.is_allowed()) {
+        part.limiter.count(part.key, refuser.is_none());
     }
     refuser
 }
 
 /// What [`check_all`] would return. It charges and counts nothing.
 #[must_use]
-pub fn peek_all(charges: &mut [Charge<'_>]) -> Option<usize> {
-    decide(charges, false)
+pub fn peek_all(parts: &mut [Charge<'_>]) -> Option<usize> {
+    if is_simple(parts) {
+        for part in parts.iter_mut() {
+            part.decision = part.limiter.store.run_inline(part.digest, part.check(false));
+        }
+    } else {
+        locked::decide(parts, false);
+    }
+    refuser(parts)
 }
 
-#[inline(always)]
-fn decide(parts: &mut [Charge<'_>], charges: bool) -> Option<usize> {
+#[inline(never)]
+fn charge_with_care(parts: &mut [Charge<'_>], mut failure: Option<Failure>) -> Option<usize> {
     if let [only] = parts {
-        only.decision = only.limiter.store.run_inline(only.digest, only.check(charges));
-    } else {
-        let backoff = Backoff::new();
-        loop {
-            match optimistic::decide(parts, charges) {
-                Ok(true) => return None,
-                Ok(false) => break,
-                Err(Miss::Busy) if !backoff.is_completed() => give_way(&backoff),
-                Err(_) => break locked::decide(parts, charges),
-            }
-        }
+        only.decision = only.limiter.store.run(only.digest, only.check(true));
+        return refuser(parts);
     }
+    let backoff = Backoff::new();
+    while is_simple(parts) && failure != Some(Failure::NoRoom) && !backoff.is_completed() {
+        if failure == Some(Failure::Busy) {
+            give_way(&backoff);
+        } else if let Some(refuser) = peek_all(parts) {
+            note_call(false);
+            return Some(refuser);
+        } else if failure.is_some() {
+            // It was refused, and now is not: only holding every line will tell.
+            break;
+        }
+        note_call(true);
+        failure = Some(optimistic::charge(parts, &mut Now::default()).err()?);
+    }
+    locked::decide(parts, true);
+    refuser(parts)
+}
+
+/// Whether the parts are few, and each has a key of its own.
+#[inline(always)]
+fn is_simple(parts: &[Charge<'_>]) -> bool {
+    let repeats =
+        |index: usize| parts[..index].iter().any(|part| part.digest == parts[index].digest);
+    parts.len() <= 16 && !(1..parts.len()).any(repeats)
+}
+
+fn refuser(parts: &[Charge<'_>]) -> Option<usize> {
     let wait = |d: &Decision| if d.outcome == Outcome::TooCostly { u64::MAX } else { d.wait };
     let refusals = parts.iter().enumerate().filter(|(_, part)| !part.decision.is_allowed());
     refusals.min_by_key(|(_, part)| Reverse(wait(&part.decision))).map(|(index, _)| index)
@@ -130,6 +154,11 @@ fn decide(parts: &mut [Charge<'_>], charges: bool) -> Option<usize> {
 struct Now(Option<u64>);
 
 impl Now {
+    fn afresh(&mut self, clock: &Clock) -> u64 {
+        self.0 = None;
+        self.on(clock)
+    }
+
     #[inline(always)]
     fn on(&mut self, clock: &Clock) -> u64 {
         match (clock, self.0) {

@@ -1,96 +1,113 @@
-//! The first try: copy every state, decide, and write if all the copies are still current.
+//! The first try, which never waits: decide and hold each key on the way in, and write each on the way out.
+//!
+//! The clock is read before the states, which may only make a call look dearer than it is. So this
+//! can admit a call, but cannot be trusted to refuse one.
 
 use super::{Charge, Now};
-
+use crate::Algorithm;
 use crate::operation::Context;
 use crate::published::{Shape, Version};
-use crate::store::{apply_in_slot, last_call_wrote, note_call};
-use crate::table::{Miss, Seen};
+use crate::store::{apply_in_slot, apply_to_absent};
+use crate::table::Miss;
 
-const MOST_PARTS: usize = 16;
+/// Why nothing was charged.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Failure {
+    Refused,
+    Busy,
+    /// A new key needs a sweep, or a mutex that is taken.
+    NoRoom,
+}
 
-/// What a part saw of its key, and what it will write.
-#[derive(Clone, Copy)]
-pub(super) struct Draft<'a> {
-    seen: Seen<'a>,
+/// Charges every part, or none. The first is held last and for least time, as callers tend to put
+/// the limit that everyone shares there.
+pub(super) fn charge(parts: &mut [Charge<'_>], now: &mut Now) -> Result<(), Failure> {
+    let Some((part, rest)) = parts.split_last_mut() else { return Ok(()) };
+    let version = part.limiter.store.published.version();
+    if version.is_plain() {
+        charge_as(Shape::PLAIN, version, part, rest, now)
+    } else {
+        charge_any(version, part, rest, now)
+    }
+}
+
+#[inline(never)]
+fn charge_any(
     version: Version,
-    next: u128,
+    part: &mut Charge<'_>,
+    rest: &mut [Charge<'_>],
+    now: &mut Now,
+) -> Result<(), Failure> {
+    charge_as(version.shape().ok_or(Failure::Busy)?, version, part, rest, now)
 }
 
-/// Returns whether all were allowed. It gives up, having changed nothing, on a new or idle key, a
-/// log, two keys in one line, or a race.
 #[inline(always)]
-pub(super) fn decide(parts: &mut [Charge<'_>], charges: bool) -> Result<bool, Miss> {
-    if parts.len() > MOST_PARTS {
-        return Err(Miss::Absent);
+fn charge_as(
+    shape: Shape,
+    version: Version,
+    part: &mut Charge<'_>,
+    rest: &mut [Charge<'_>],
+    now: &mut Now,
+) -> Result<(), Failure> {
+    let store = &part.limiter.store;
+    let seen = match store.table.find(part.digest, shape.wide, true) {
+        Ok(seen) => seen,
+        Err(Miss::Busy) => return Err(Failure::Busy),
+        Err(Miss::Absent) => return charge_new_key(part, rest, now),
+    };
+    let now_here = now.on(&store.clock);
+    let rule = store.published.read(shape);
+    if !store.published.is_current(version) {
+        return Err(Failure::Busy);
     }
-    for index in 0..parts.len() {
-        let (store, digest) = (&parts[index].limiter.store, parts[index].digest);
-        let version = store.published.version();
-        if version.is_log() || parts[..index].iter().any(|earlier| earlier.digest == digest) {
-            return Err(Miss::Absent);
+    let at = Context { rule: &rule, digest: part.digest, now: now_here };
+    let mut charge_rest = || if rest.is_empty() { Ok(()) } else { charge(rest, now) };
+
+    if shape.algorithm == Algorithm::SlidingLog {
+        // A log changes in place, so it is held first, and only looked at on the way in.
+        let hold = seen.try_hold().ok_or(Failure::Busy)?;
+        if !store.apply(&part.check(false), seen.state, at).0.is_allowed() {
+            return Err(Failure::Refused);
         }
-        let seen = store.table.find(digest, version.is_wide(), last_call_wrote())?;
-        parts[index].draft = Some(Draft { seen, version, next: 0 });
+        charge_rest()?;
+        let (decision, next) = store.apply(&part.check(true), seen.state, at);
+        part.decision = decision;
+        hold.write(&seen.slot, next.unwrap_or(seen.state));
+    } else {
+        let (decision, next) = apply_in_slot(shape.algorithm, &part.check(true), seen.state, at);
+        if !decision.is_allowed() {
+            return Err(Failure::Refused);
+        }
+        let hold = seen.try_hold().ok_or(Failure::Busy)?;
+        part.decision = decision;
+        charge_rest()?;
+        hold.write(&seen.slot, next.unwrap_or(seen.state));
     }
-    let mut now = Now::default();
-    let allowed = judge_all(parts, charges, &mut now).ok_or(Miss::Absent)?;
-    note_call(allowed && charges);
-    if allowed && charges {
-        return commit(parts).map(|()| true).ok_or(Miss::Busy);
-    }
-    refuse(parts, charges, &mut now).map(|()| allowed).ok_or(Miss::Absent)
+    Ok(())
 }
 
 #[inline(never)]
-fn refuse(parts: &mut [Charge<'_>], charges: bool, now: &mut Now) -> Option<()> {
-    if parts.iter().any(|part| part.draft.is_some_and(|draft| draft.seen.is_idle())) {
-        return None;
+fn charge_new_key(
+    part: &mut Charge<'_>,
+    rest: &mut [Charge<'_>],
+    now: &mut Now,
+) -> Result<(), Failure> {
+    let store = &part.limiter.store;
+    let mut shard =
+        store.table.try_lock(store.table.shard_of(part.digest)).ok_or(Failure::NoRoom)?;
+    let rule = **shard.extra();
+    let (slot, hold) = shard.try_claim(part.digest, rule.wide).ok_or(Failure::NoRoom)?;
+    // A sweep may have dropped this key since the clock was read, and an older time would create quota.
+    let at = Context { rule: &rule, digest: part.digest, now: now.afresh(&store.clock) };
+    part.decision = apply_to_absent(&part.check(part.cost == 0), at);
+    if !part.decision.is_allowed() {
+        return Err(Failure::Refused);
     }
-    // The parts that would have passed must show uncharged figures.
-    if charges { judge_all(parts, false, now).map(drop) } else { Some(()) }
-}
-
-#[inline(always)]
-fn judge_all(parts: &mut [Charge<'_>], charges: bool, now: &mut Now) -> Option<bool> {
-    let mut allowed = true;
-    for part in parts {
-        let (version, now) = (part.draft.as_ref()?.version, now.on(&part.limiter.store.clock));
-        allowed &= match version.is_plain() {
-            true => judge(part, charges, now, Shape::PLAIN)?,
-            false => judge_any(part, charges, now, version)?,
-        };
+    charge(rest, now)?;
+    if part.cost > 0 {
+        let (decision, next) = store.apply(&part.check(true), 0, at);
+        shard.occupy(&hold, &slot, part.digest, next.unwrap_or(0));
+        part.decision = decision;
     }
-    Some(allowed)
-}
-
-#[inline(never)]
-fn judge_any(part: &mut Charge<'_>, charges: bool, now: u64, version: Version) -> Option<bool> {
-    judge(part, charges, now, version.shape()?)
-}
-
-#[inline(always)]
-fn judge(part: &mut Charge<'_>, charges: bool, now: u64, shape: Shape) -> Option<bool> {
-    let (check, published) = (part.check(charges), &part.limiter.store.published);
-    let draft = part.draft.as_mut()?;
-    let rule = published.read(shape);
-    if !published.is_current(draft.version) {
-        return None;
-    }
-    let at = Context { rule: &rule, digest: part.digest, now };
-    let (decision, next) = apply_in_slot(shape.algorithm, &check, draft.seen.state, at);
-    (part.decision, draft.next) = (decision, next.unwrap_or(draft.seen.state));
-    Some(decision.is_allowed())
-}
-
-/// Holds each line on the way in, and writes each on the way out.
-fn commit(parts: &[Charge<'_>]) -> Option<()> {
-    let Some((first, rest)) = parts.split_first() else { return Some(()) };
-    let draft = first.draft.as_ref()?;
-    let hold = draft.seen.try_hold()?;
-    if !rest.is_empty() {
-        commit(rest)?;
-    }
-    hold.write(&draft.seen.slot, draft.next);
-    Some(())
+    Ok(())
 }

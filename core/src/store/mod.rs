@@ -6,7 +6,6 @@
 mod convert;
 mod ledger;
 
-use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};
 use std::hint::black_box;
 use std::sync::Arc;
@@ -18,25 +17,13 @@ use crate::algorithm::{Bucket, FixedWindow, Log, Rule, SlidingCounter, SlidingLo
 use crate::logs::Logs;
 use crate::operation::{Adjust, Check, Context, NewKey, Operation};
 use crate::published::{Published, Shape, Version};
-use crate::sync::Backoff;
+use crate::sync::{Backoff, give_way};
 use crate::table::{self, LockedShard, Miss, Table};
-use crate::{Algorithm, Clock, Decision};
+use crate::thread::{last_call_wrote, note_call};
+use crate::{Algorithm, Clock, Decision, OnFull};
 
 /// A locked shard, with the rule that its states are written for.
 pub(crate) type Shard<'s> = LockedShard<'s, Arc<Rule>>;
-
-thread_local!(static LAST_CALL_WROTE: Cell<bool> = const { Cell::new(true) });
-
-/// The best guess at whether this thread's next call will write, before its key is found.
-#[inline(always)]
-pub(crate) fn last_call_wrote() -> bool {
-    LAST_CALL_WROTE.get()
-}
-
-#[inline(always)]
-pub(crate) fn note_call(wrote: bool) {
-    LAST_CALL_WROTE.set(wrote);
-}
 
 pub(crate) struct Store {
     hasher: PolymurHash,
@@ -74,22 +61,37 @@ impl Store {
     #[inline(always)]
     pub(crate) fn run_inline(&self, digest: u64, check: Check) -> Decision {
         let version = self.published.version();
-        if version.is_plain() {
-            match self.attempt(digest, &check, version, Shape::PLAIN) {
+        let miss = match version.is_plain() {
+            true => match self.attempt(digest, &check, version, Shape::PLAIN) {
                 Ok(decision) => return decision,
-                Err(Miss::Busy) => give_way(&Backoff::new()),
-                Err(Miss::Absent) => {}
-            }
-        }
+                Err(miss) => Some(miss),
+            },
+            false => None,
+        };
         // Left to itself, the compiler merges the two results in memory, and so works out figures
         // above that the caller never reads.
-        *black_box(&self.run(digest, Check { ..check }))
+        *black_box(&self.run_after(miss, digest, Check { ..check }))
+    }
+
+    #[inline(always)]
+    pub(crate) fn run<O: Operation>(&self, digest: u64, operation: O) -> O::Output {
+        self.run_after(None, digest, operation)
     }
 
     #[inline(never)]
-    pub(crate) fn run<O: Operation>(&self, digest: u64, operation: O) -> O::Output {
+    fn run_after<O: Operation>(
+        &self,
+        mut miss: Option<Miss>,
+        digest: u64,
+        operation: O,
+    ) -> O::Output {
         let backoff = Backoff::new();
         loop {
+            match miss {
+                None => {}
+                Some(Miss::Busy) if !backoff.is_completed() => give_way(&backoff),
+                Some(_) => break,
+            }
             let version = self.published.version();
             let Some(shape) = version.shape() else { break };
             macro_rules! attempt {
@@ -111,8 +113,7 @@ impl Store {
             match result {
                 Ok(output) => return output,
 
-                Err(Miss::Busy) if !backoff.is_completed() => give_way(&backoff),
-                Err(_) => break,
+                Err(missed) => miss = Some(missed),
             }
         }
         self.run_locked(digest, &operation)
@@ -180,7 +181,7 @@ impl Store {
     /// Runs an operation that may shorten a debt, which a table that refuses has to hear of.
     pub(crate) fn adjust(&self, digest: u64, adjust: Adjust) {
         self.run(digest, adjust);
-        if self.table.refuses_when_full() {
+        if self.table.on_full() == OnFull::Refuse {
             let mut shard = self.lock(digest);
             let wide = shard.extra().wide;
             shard.note_relief(wide);
@@ -194,7 +195,7 @@ impl Store {
     /// A peek evicts nobody, but has to learn whether its key would be turned away.
     pub(crate) fn needs_room(&self, new_key: NewKey) -> bool {
         new_key == NewKey::Stores
-            || (new_key == NewKey::WouldStore && self.table.refuses_when_full())
+            || (new_key == NewKey::WouldStore && self.table.on_full() == OnFull::Refuse)
     }
 
     pub(crate) fn make_room(&self, shard: &mut Shard<'_>, newcomers: usize) -> Result<(), u64> {
@@ -233,12 +234,6 @@ impl Store {
             algorithm => apply_in_slot(algorithm, operation, state, at),
         }
     }
-}
-
-/// A rival that gets a few calls in alone saves both threads more than this wait costs.
-#[cold]
-pub(crate) fn give_way(backoff: &Backoff) {
-    (0..5).for_each(|_| backoff.snooze());
 }
 
 /// Applies an operation to a state that is whole in its slot, which a log's is not. The algorithm

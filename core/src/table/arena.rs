@@ -94,7 +94,7 @@ impl<'t> Lines<'t> {
     }
 }
 
-/// Starts to fetch the cache line at an address, and the one after it.
+/// Starts to fetch the cache line at an address.
 ///
 /// Asking for a line that is about to be written saves a second trip to the core that had it. Asking
 /// for one that is only read takes it from every other reader.
@@ -107,8 +107,9 @@ pub(crate) fn prefetch(_address: usize, _to_write: bool) {
         use std::arch::asm;
         if _to_write {
             asm!("prefetchw [{}]", in(reg) _address, options(nostack, preserves_flags, readonly));
+        } else {
+            asm!("prefetcht0 [{}]", in(reg) _address, options(nostack, preserves_flags, readonly));
         }
-        asm!("prefetcht0 [{} + 64]", in(reg) _address, options(nostack, preserves_flags, readonly));
     }
 }
 

@@ -18,8 +18,11 @@ pub(super) struct Entry {
     pub(super) state: u128,
 }
 
-/// The room that a shard needs in order never to forget one of `share` keys.
-pub(super) fn quota(share: usize, on_full: OnFull) -> usize {
+/// The room that each shard needs so that the table forgets none of `max_keys`.
+pub(super) fn quota(max_keys: u64, shards: u64, on_full: OnFull) -> usize {
+    let mean = max_keys.div_ceil(shards);
+    // Seven standard deviations, and more for a small mean: chance does not fill a shard early.
+    let share = if shards == 1 { mean } else { mean + 7 * mean.isqrt() + 16 } as usize;
     match on_full {
         OnFull::Evict => share + share.div_ceil(4),
         OnFull::Refuse => share + share / 16,

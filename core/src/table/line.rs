@@ -37,6 +37,11 @@ pub(super) enum Search {
 
 impl Line {
     #[inline(always)]
+    pub(super) fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    #[inline(always)]
     pub(super) fn sequence(&self) -> u32 {
         self.sequence.load(Acquire)
     }

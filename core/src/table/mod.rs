@@ -8,8 +8,8 @@
 //! hit that a line's sequence confirms is the truth, whatever else is going on. A miss proves
 //! nothing, and is repeated under the mutex.
 //!
-//! **Locks.** Shard mutexes come before lines. Only the holder of a shard's mutex waits for its
-//! lines; everyone else only tries.
+//! **Locks.** Shard mutexes come before lines: whoever holds a line may only try for a mutex. Only the
+//! holder of a shard's mutex waits for its lines; everyone else only tries.
 //!
 //! **Bound.** A shard that reaches 70% load is swept: recovered keys go, and it grows if the rest
 //! would load it over 60%. At its quota it evicts a batch, or refuses. Each sweep makes room for a
@@ -20,8 +20,8 @@ mod eviction;
 mod line;
 mod shard;
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 pub(crate) use self::arena::prefetch;
 use self::arena::{Arena, Lines};
@@ -55,8 +55,8 @@ pub(crate) struct Table<T> {
     arena: Arena,
     shards: Box<[Mutex<Shard<T>>]>,
     /// The most keys that a shard holds.
-    quota: usize,
-    on_full: OnFull,
+    quota: AtomicUsize,
+    refuses: AtomicBool,
     memory: Allowance,
     evicted: AtomicU64,
 }
@@ -72,14 +72,11 @@ pub(crate) fn digest_of(hash: u64) -> u64 {
 impl<T: Clone> Table<T> {
     pub(crate) fn new(max_keys: u64, on_full: OnFull, memory: Allowance, extra: T) -> Self {
         let shards = 1 << (max_keys / SHARD_KEYS).clamp(1, MAX_SHARDS).ilog2();
-        let mean = max_keys.div_ceil(shards);
-        // Seven standard deviations: no shard fills up before the table holds `max_keys`.
-        let share = if shards == 1 { mean } else { mean + 7 * mean.isqrt() };
         Self {
             arena: Arena::new(shards as usize),
             shards: (0..shards).map(|_| Mutex::new(Shard::new(extra.clone()))).collect(),
-            quota: eviction::quota(share as usize, on_full),
-            on_full,
+            quota: eviction::quota(max_keys, shards, on_full).into(),
+            refuses: (on_full == OnFull::Refuse).into(),
             memory,
             evicted: AtomicU64::new(0),
         }
@@ -98,7 +95,9 @@ impl<T> Table<T> {
         let lines = self.arena.lines(self.shard_of(digest));
         let home = home(digest, lines.len());
         let (mut index, mut line) = (home, lines.get(home).ok_or(Miss::Absent)?);
-        prefetch(std::ptr::from_ref(line).addr(), to_write);
+        prefetch(line.address(), to_write);
+        // That is nearly always the shard's next line.
+        prefetch(line.address() + size_of::<Line>(), false);
         loop {
             let sequence = line.sequence();
             match line.search(digest, wide) {
@@ -118,6 +117,10 @@ impl<T> Table<T> {
         LockedShard { table: self, index: shard, shard: self.shards[shard].lock() }
     }
 
+    pub(crate) fn try_lock(&self, shard: usize) -> Option<LockedShard<'_, T>> {
+        Some(LockedShard { table: self, index: shard, shard: self.shards[shard].try_lock()? })
+    }
+
     /// Locks each shard in turn.
     pub(crate) fn each_shard(&self) -> impl Iterator<Item = LockedShard<'_, T>> {
         (0..self.shards.len()).map(|shard| self.lock(shard))
@@ -127,8 +130,21 @@ impl<T> Table<T> {
         self.shards.len()
     }
 
-    pub(crate) fn refuses_when_full(&self) -> bool {
-        self.on_full == OnFull::Refuse
+    pub(crate) fn on_full(&self) -> OnFull {
+        if self.refuses.load(Relaxed) { OnFull::Refuse } else { OnFull::Evict }
+    }
+
+    fn quota(&self) -> usize {
+        self.quota.load(Relaxed)
+    }
+
+    /// Changes the bounds. The number of shards stays.
+    pub(crate) fn set_bounds(&self, max_keys: u64, on_full: OnFull) {
+        // No sweep may see one bound without the other.
+        let mut shards: Vec<_> = self.each_shard().collect();
+        self.quota.store(eviction::quota(max_keys, shards.len() as u64, on_full), Relaxed);
+        self.refuses.store(on_full == OnFull::Refuse, Relaxed);
+        shards.iter_mut().for_each(LockedShard::forget_crowding);
     }
 
     /// How many keys have been dropped while they still owed.

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::arena::{FIRST_LINES, Lines};
 use super::eviction::{self, Entry};
 use super::line::{AGE, HeldLine, Line, Search, slots_per_line};
-use super::{JUST_CALLED, Ledger, Slot, Table, home, next};
+use super::{Hold, JUST_CALLED, Ledger, Slot, Table, home, next};
 use crate::OnFull;
 use crate::sync::MutexGuard;
 
@@ -41,6 +41,10 @@ impl<'t, T> LockedShard<'t, T> {
         &mut self.shard.extra
     }
 
+    pub(super) fn forget_crowding(&mut self) {
+        self.shard.crowded_until = 0;
+    }
+
     pub(crate) fn keys(&self) -> usize {
         self.shard.keys as usize
     }
@@ -51,7 +55,7 @@ impl<'t, T> LockedShard<'t, T> {
 
     /// How many keys the shard takes before its next sweep.
     fn room(&self, wide: bool) -> usize {
-        (self.lines().len() * slots_per_line(wide) * FULL_LOAD / 100).min(self.table.quota)
+        (self.lines().len() * slots_per_line(wide) * FULL_LOAD / 100).min(self.table.quota())
     }
 
     /// The key's slot, or else the one that it would get.
@@ -79,11 +83,21 @@ impl<'t, T> LockedShard<'t, T> {
             Ok(slot) => return Some(slot),
             Err(vacant) => vacant?,
         };
-        let held = vacant.line.hold();
-        held.set_tag(vacant.slot, digest);
-        held.set_state(vacant.slot, wide, 0);
-        self.shard.keys += 1;
+        self.occupy(&vacant.hold(), &vacant, digest, 0);
         Some(vacant)
+    }
+
+    /// Holds the slot that a new key would get, if that takes no sweep and no waiting.
+    pub(crate) fn try_claim(&self, digest: u64, wide: bool) -> Option<(Slot<'t>, Hold<'t>)> {
+        let vacant = self.search(digest, wide).err()?.filter(|_| self.has_room(1, wide))?;
+        Some((vacant, Hold(vacant.line.try_hold(vacant.line.sequence() & !1)?)))
+    }
+
+    /// Puts a new key in its vacant slot.
+    pub(crate) fn occupy(&mut self, hold: &Hold<'_>, vacant: &Slot<'_>, digest: u64, state: u128) {
+        hold.0.set_tag(vacant.slot, digest);
+        hold.0.set_state(vacant.slot, vacant.wide, state);
+        self.shard.keys += 1;
     }
 
     pub(crate) fn has_room(&self, newcomers: usize, wide: bool) -> bool {
@@ -104,7 +118,7 @@ impl<'t, T> LockedShard<'t, T> {
             self.sweep(newcomers, (wide, wide), |_, state| state, ledger, now);
         }
         let slots = self.lines().len() * slots_per_line(wide);
-        match self.table.on_full {
+        match self.table.on_full() {
             _ if self.has_room(newcomers, wide) => Ok(()),
             OnFull::Refuse => Err(self.shard.crowded_until.saturating_sub(now).max(1)),
             OnFull::Evict if self.keys() + newcomers <= slots => Ok(()),
@@ -115,7 +129,7 @@ impl<'t, T> LockedShard<'t, T> {
     /// Learns that a key may recover sooner than the last sweep thought.
     pub(crate) fn note_relief(&mut self, wide: bool) {
         self.shard.reliefs = self.shard.reliefs.saturating_add(1);
-        if self.shard.reliefs as usize >= eviction::batch(self.room(wide), self.table.on_full) {
+        if self.shard.reliefs as usize >= eviction::batch(self.room(wide), self.table.on_full()) {
             self.shard.crowded_until = 0;
         }
     }
@@ -167,7 +181,7 @@ impl<'t, T> LockedShard<'t, T> {
     fn grow_for(&self, keys: usize, newcomers: usize, wide: bool, widened: bool) {
         let lines_for =
             |keys: usize, load: usize| (keys * 100).div_ceil(slots_per_line(wide) * load);
-        let most = lines_for(self.table.quota, FULL_LOAD);
+        let most = lines_for(self.table.quota(), FULL_LOAD);
         let wanted = lines_for(keys + newcomers, GROWN_LOAD).min(most);
         // What the shard cannot work without is not the budget's to refuse.
         let least = match keys + newcomers {
@@ -197,7 +211,7 @@ impl<'t, T> LockedShard<'t, T> {
     fn thin_out(&mut self, entries: &mut Vec<Entry>, wide: bool, ledger: &impl Ledger, now: u64) {
         let (room, slots) = (self.room(wide), self.lines().len() * slots_per_line(wide));
         (self.shard.crowded_until, self.shard.reliefs) = (0, 0);
-        if self.table.on_full == OnFull::Evict || entries.len() > slots {
+        if self.table.on_full() == OnFull::Evict || entries.len() > slots {
             let before = entries.len();
             eviction::evict(entries, room, |entry| ledger.forget(entry.tag & !AGE, entry.state));
             self.table.evicted.fetch_add((before - entries.len()) as u64, Relaxed);
