@@ -79,10 +79,13 @@
         <plugin>
           <artifactId>maven-source-plugin</artifactId>
           <version>3.3.1</version>
+          <configuration>
+            <excludeResources>true</excludeResources>
+          </configuration>
         </plugin>
         <plugin>
           <artifactId>maven-javadoc-plugin</artifactId>
-          <version>3.11.3</version>
+          <version>3.12.0</version>
           <configuration>
             <doclint>all,-missing</doclint>
             <quiet>true</quiet>
