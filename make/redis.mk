@@ -1,5 +1,6 @@
 .PHONY: redis-servers check-fleet check-fleet-nodes bench-redis
 
+check: check-fleet
 check-rust: redis-servers
 bench: bench-redis
 
@@ -15,7 +16,7 @@ check-fleet-nodes: redis-servers c-stage jni-dev
 	mkdir -p $(FLEET_DIR)
 	$(CC) -std=c11 -D_DEFAULT_SOURCE $(C_WARNINGS) tests/fleet/node.c -o $(FLEET_DIR)/node $(C_LINK)
 	$(REACTOR) --quiet --projects :floodweir compile
-	javac -Xlint:all -Werror -cp java/floodweir/target/classes -d $(FLEET_DIR) tests/fleet/Node.java
+	javac -encoding UTF-8 -Xlint:all -Werror -cp java/floodweir/target/classes -d $(FLEET_DIR) tests/fleet/Node.java
 	FLEET_C_NODE=$(FLEET_DIR)/node FLEET_CLASS_PATH=$(FLEET_DIR):$(CURDIR)/java/floodweir/target/classes \
 	  cargo test --locked -p floodweir-fleet-test -- --ignored
 

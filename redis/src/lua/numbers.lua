@@ -42,7 +42,10 @@ local function mul_div(x, y, d)
 end
 
 local function ttl_until(time)
-  return format('%.0f', ceil((time - now) / 1000) + ttl_margin)
+  local left = time > now and time - now or 0
+  local millis = (left - left % 1000) / 1000 + ttl_margin
+  -- The first is much the faster, and may have only 32 bits.
+  return format(millis < 2 ^ 31 and '%d' or '%.0f', millis)
 end
 
 -- Each algorithm is a set of functions on a state s = {spec, amount, x, y, z}, made only when a run needs it:

@@ -69,7 +69,7 @@ local function save(key, s)
   if s.others_end then
     value, ends = value .. s.others, max(ends, s.others_end)
   end
-  call('SET', KEYS[key], value, 'PX', ttl_until(max(ends, now)))
+  call('SET', KEYS[key], value, 'PX', ttl_until(ends))
   stored[key] = value
 end
 
