@@ -28,7 +28,8 @@ pub struct BanBuilder {
 }
 
 impl BanBuilder {
-    /// How many keys this node remembers for an outage. The default is 1,000,000.
+    /// Of how many keys this node remembers the refusals, for an outage. The default is 1,000,000. It remembers at
+    /// most 100,000 bans.
     pub fn max_keys(mut self, max_keys: u64) -> Self {
         self.settings.max_keys = max_keys;
         self
@@ -178,12 +179,14 @@ impl Bans {
 
     /// Drops what is of no more use, and passes on the strikes of clients that have stopped calling.
     pub fn sweep(&self, now: u64, mut report: impl FnMut(Key, u64)) {
+        // Bans in force matter more than knowing how long a key's next would be.
+        let crowded = self.keys.is_crowded();
         self.keys.retain(|id, standing| {
             let stale = standing.trust.has_ended(now);
             if stale && standing.owed > 0 {
                 report(Key { id, digest: standing.digest }, standing.take_owed());
             }
-            !stale || self.remembers(standing, now)
+            !stale || standing.ends > now || (!crowded && self.remembers(standing, now))
         });
     }
 }

@@ -17,6 +17,9 @@ const TRUSTED_NS: u64 = 1_000_000_000;
 /// When one caller goes to ask again, so that the others need not all go at once when the trust runs out.
 const RECHECK_NS: u64 = 900_000_000;
 
+/// The I/O thread sweeps each table whole, which must take far less than a deadline.
+const MOST_ENTRIES: u64 = 100_000;
+
 /// When a call left and its answer came, on this node's clock. Redis decided somewhere between.
 #[derive(Clone, Copy)]
 pub(crate) struct Trip {
@@ -146,12 +149,16 @@ impl<V> Table<V> {
 
     pub fn new(max_len: u64, budget: Option<MemoryBudget>) -> Self {
         let map = DashMap::with_hasher_and_shard_amount(BuildHasherDefault::default(), 8);
-        Self { map, len: 0.into(), max_len, budget }
+        Self { map, len: 0.into(), max_len: max_len.min(MOST_ENTRIES), budget }
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.len.load(Relaxed) == 0
+    }
+
+    pub fn is_crowded(&self) -> bool {
+        self.len.load(Relaxed) > self.max_len / 2
     }
 
     /// Stores what `update` makes of the old value.

@@ -13,9 +13,6 @@ use crate::options::check_share;
 use crate::snapshot::Snapshot;
 use crate::{OnFailure, invalid, lock};
 
-/// More refused clients than this in one second are simply asked of Redis.
-const MOST_DENIALS: u64 = 100_000;
-
 /// What the builders of limiters and bans gather.
 pub(crate) struct Settings {
     pub name: String,
@@ -79,7 +76,7 @@ impl Tier {
             owner: node.id_of(name.as_bytes()),
             name,
             local: local.build()?,
-            denials: Table::new(max_keys.min(MOST_DENIALS), budget.clone()),
+            denials: Table::new(max_keys, budget.clone()),
             bans: settings
                 .durations
                 .map(|durations| Bans::new(durations, Table::new(max_keys, budget)))

@@ -61,6 +61,11 @@ pub(crate) struct Report {
     pub snapshot: Snapshot,
 }
 
+/// Hashes the script now. A fork while the I/O thread did so would leave the child waiting for it.
+pub(crate) fn prepare() {
+    LazyLock::force(&SCRIPT);
+}
+
 /// The first byte of a stored record.
 pub(crate) fn kind_of(limit: Limit) -> u8 {
     match limit.algorithm() {

@@ -72,13 +72,19 @@ impl Connector {
         let error = self.options.without_secrets(error.to_string());
         let error: String =
             error.chars().map(|c| if c.is_control() { ' ' } else { c }).take(300).collect();
-        format!("{address}: {error}")
+        let hint = if error.contains("Error compiling script") {
+            " (Redis 7 or later is needed)"
+        } else {
+            ""
+        };
+        format!("{address}: {error}{hint}")
     }
 
     fn client(&self, address: &Address, login: &Login, db: i64) -> Result<Client, Error> {
         let mut settings = RedisConnectionInfo::default().set_db(db).set_skip_set_lib_name();
         if let Some(username) = &login.username {
-            settings = settings.set_username(username);
+            // With no password the client would not log in at all, and be the default user.
+            settings = settings.set_username(username).set_password("");
         }
         if let Some(password) = &login.password {
             settings = settings.set_password(password);

@@ -6,6 +6,7 @@
 mod connector;
 mod discovery;
 mod link;
+mod replies;
 mod supervise;
 mod worker;
 
@@ -21,7 +22,7 @@ use self::connector::Connector;
 use self::worker::Worker;
 use crate::call::Call;
 use crate::node::{Health, Node};
-use crate::{fork, invalid, lock};
+use crate::{fork, invalid, lock, wire};
 
 pub(crate) struct Thread {
     node: Arc<Node>,
@@ -67,6 +68,7 @@ fn stop_using_redis(node: &Node, cause: &str) {
 impl Thread {
     pub fn start(node: &Arc<Node>) -> Result<Self, Error> {
         fork::watch();
+        wire::prepare();
         let connector = Arc::new(Connector::new(&node.options)?);
         let running = Running::spawn(node, &connector)
             .map_err(|error| invalid(format!("could not start the Redis I/O thread: {error}")))?;

@@ -36,6 +36,8 @@ pub(super) struct Supervisor {
     /// This node's name among the live ones.
     name: Arc<str>,
     epochs: u64,
+    /// Whether one address has turned out to hide shards.
+    sharded: bool,
     /// `None` while it is at work.
     discovery: Option<Discovery>,
     discovered: Option<Instant>,
@@ -53,6 +55,7 @@ impl Supervisor {
             // Made on the I/O thread, whose random keys a forked child does not inherit.
             name: format!("{:016x}", RandomState::new().hash_one(std::process::id())).into(),
             epochs: 0,
+            sharded: false,
             discovery: Some(Discovery::new(connector.clone())),
             discovered: None,
             swept: now,
@@ -150,8 +153,8 @@ impl Worker {
     }
 
     fn sweep(&mut self) {
-        let (now, mut strikes) = (self.node.clock.now_ns(), Vec::new());
         let no_fork = fork::hold();
+        let (now, mut strikes) = (self.node.clock.now_ns(), Vec::new());
         for tier in self.node.tiers() {
             tier.denials.retain(|_, denial| !denial.trust.has_ended(now));
             if let Some(bans) = &tier.bans {
@@ -201,12 +204,12 @@ impl Worker {
     fn adopt(&mut self, layout: Layout) {
         let mut old = std::mem::take(&mut self.links);
         let was_cluster = !self.slots.is_empty();
-        self.slots = vec![0; if layout.is_cluster { SLOTS.into() } else { 0 }];
+        let is_cluster = layout.is_cluster || self.supervisor.sharded;
+        self.slots = vec![0; if is_cluster { SLOTS.into() } else { 0 }];
         for (range, address) in layout.ranges {
             let is_same = |link: &Link| link.address.as_ref() == Some(&address);
             let index = self.links.iter().position(is_same).unwrap_or_else(|| {
-                let kept =
-                    old.iter().position(is_same).filter(|_| was_cluster == layout.is_cluster);
+                let kept = old.iter().position(is_same).filter(|_| was_cluster == is_cluster);
                 let link = kept
                     .map(|kept| old.swap_remove(kept))
                     .unwrap_or_else(|| self.new_link(address.clone()));
@@ -225,6 +228,12 @@ impl Worker {
         for part in old.into_iter().flat_map(|link| link.queue) {
             if was_cluster { self.queue(part) } else { self.route(part.call) }
         }
+    }
+
+    /// For a server that has slots and did not say so, such as a proxy in front of shards.
+    pub fn split_by_slot(&mut self) {
+        self.supervisor.sharded = true;
+        self.slots.resize(SLOTS.into(), 0);
     }
 
     /// Gives each link the least number that hashes to it, so that all nodes meet at the same keys.

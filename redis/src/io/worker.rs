@@ -1,7 +1,7 @@
 //! The I/O thread's loop: calls in, script runs out, answers back by the deadline.
 //!
 //! Calls that arrive while Redis is busy gather, and go as one script run, which is what makes a decision cheap for
-//! Redis. A call is sent again only when Redis says that it did not run it.
+//! Redis.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -17,19 +17,17 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{sleep_until, timeout};
 
 use super::connector::Connector;
-use super::discovery::reached_from;
 use super::link::{self, Link, Part, State};
 use super::supervise::{News, Supervisor};
 use crate::call::Call;
 use crate::node::Node;
-use crate::wire::{Batch, Reports, namespace, slot_of, tag_of};
+use crate::wire::{Batch, namespace, slot_of, tag_of};
 
 /// Script runs that one server is sent before it answers any. More would cut the wait on a slow network, and make
 /// each run smaller.
 const WINDOW: usize = 2;
 /// The calls of one run, which keep Redis from all else for about a millisecond.
 const BATCH: usize = 128;
-const MOST_REDIRECTS: u8 = 3;
 
 pub(super) enum Step {
     /// No reply means that none came in time for anyone.
@@ -128,7 +126,7 @@ impl Worker {
         self.slots.get(usize::from(slot)).map_or(0, |link| usize::from(*link))
     }
 
-    fn call(&mut self, id: u64) -> Option<&mut Call> {
+    pub fn call(&mut self, id: u64) -> Option<&mut Call> {
         self.calls.get_mut(id.checked_sub(self.first_id)? as usize)?.as_mut()
     }
 
@@ -172,7 +170,7 @@ impl Worker {
         self.queue_on(self.link_of(part.slot), part);
     }
 
-    fn queue_on(&mut self, link: usize, part: Part) {
+    pub fn queue_on(&mut self, link: usize, part: Part) {
         match self.links[link].state {
             State::Down(_) => self.end_part(&part),
             State::Starting | State::Up(_) => self.links[link].queue.push(part),
@@ -271,70 +269,6 @@ impl Worker {
                         timeout(patience, link::run(&mut connection, &run, asking)).await.ok();
                     Step::Ran { epoch, parts, reply }
                 }));
-            }
-        }
-    }
-
-    fn take_step(&mut self, step: Step) {
-        let (epoch, parts, reply) = match step {
-            Step::Ran { epoch, parts, reply } => (epoch, parts, reply),
-            Step::News(news) => return self.hear(news),
-        };
-        let link = self.links.iter().position(|link| link.epoch == epoch);
-        if let Some(link) = link {
-            self.links[link].runs_in_flight -= 1;
-        }
-        let failure = match reply {
-            Some(Ok(reply)) => {
-                match Reports::new(&reply, parts.iter().map(|part| part.items).sum()) {
-                    Some(reports) => return self.deliver(link, &parts, reports),
-                    None => Some("the script's reply is malformed".into()),
-                }
-            }
-            Some(Err(error)) => match (error.code(), error.redirect_node(), link) {
-                (code, Some((address, _)), Some(link)) if !self.slots.is_empty() => {
-                    return self.redirect(link, parts, address, code == Some("ASK"));
-                }
-                // The keys of a slot that is moving are in two places. The server is well.
-                (Some("TRYAGAIN"), ..) => None,
-                _ => Some(error.to_string()),
-            },
-            None => Some(format!("no answer within {:?}", self.connector.patience)),
-        };
-        if let (Some(link), Some(failure)) = (link, failure) {
-            self.fail(link, failure);
-        }
-        parts.iter().for_each(|part| self.end_part(part));
-    }
-
-    fn deliver(&mut self, link: Option<usize>, parts: &[Part], mut reports: Reports<'_>) {
-        for part in parts {
-            let mut reports = reports.split_off(part.items);
-            // The reply to a call that has timed out is dropped.
-            let Some(call) = self.call(part.call) else {
-                continue;
-            };
-            for item in call.items.iter_mut().filter(|item| item.slot == part.slot) {
-                item.report = reports.next(item.limit);
-            }
-            if let Some(link) = link {
-                self.links[link].answered_in_time();
-            }
-            self.end_part(part);
-        }
-    }
-
-    fn redirect(&mut self, from: usize, parts: Vec<Part>, address: &str, asking: bool) {
-        let address = address.rsplit_once(':').zip(self.links[from].address.as_ref());
-        let address = address
-            .and_then(|((host, port), from)| Some(reached_from(from, host, port.parse().ok()?)));
-        let link = address.and_then(|address| self.link_to(&address, parts[0].slot, asking));
-        for part in parts {
-            match link {
-                Some(link) if part.redirects < MOST_REDIRECTS => {
-                    self.queue_on(link, Part { redirects: part.redirects + 1, asking, ..part });
-                }
-                _ => self.end_part(&part),
             }
         }
     }

@@ -4,6 +4,7 @@
 
 mod bans;
 mod calls;
+mod cluster;
 mod common;
 #[path = "../../../core/tests/model/mod.rs"]
 mod model;
