@@ -605,6 +605,14 @@ enum floodweir_result floodweir_limiter_check(const struct floodweir_limiter *li
                                               uint64_t cost,
                                               struct floodweir_decision *decision);
 
+// floodweir_limiter_check for callers that need only yes or no, which is quicker to work out.
+// It gives no `delay_ns`, so a leaky bucket needs floodweir_limiter_check.
+enum floodweir_result floodweir_limiter_try_acquire(const struct floodweir_limiter *limiter,
+                                                    const void *key,
+                                                    size_t key_len,
+                                                    uint64_t cost,
+                                                    bool *allowed);
+
 // The outcome that floodweir_limiter_check would give, with the key's figures as they stand.
 // Changes and counts nothing.
 enum floodweir_result floodweir_limiter_peek(const struct floodweir_limiter *limiter,

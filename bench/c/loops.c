@@ -36,6 +36,16 @@ uint64_t check_keys(const floodweir_limiter *limiter, const floodweir_str *keys,
     return sum;
 }
 
+uint64_t acquire_keys(const floodweir_limiter *limiter, const floodweir_str *keys, size_t count) {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        bool allowed;
+        must(floodweir_limiter_try_acquire(limiter, keys[i].data, keys[i].len, 1, &allowed));
+        sum += allowed;
+    }
+    return sum;
+}
+
 static uint64_t read_and_free(floodweir_verdict *verdict) {
     uint64_t sum = 0;
     for (size_t i = 0; i < verdict->header_count; i++)

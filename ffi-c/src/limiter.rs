@@ -116,11 +116,11 @@ pub extern "C" fn floodweir_limiter_free(limiter: Option<Box<floodweir_limiter>>
 
 /// The body of every entry that asks a limiter about one key.
 #[inline(always)]
-pub(crate) unsafe fn decide(
+pub(crate) unsafe fn decide<T>(
     limiter: Option<&floodweir_limiter>,
     (key, key_len): (*const c_void, usize),
-    decision: Option<&mut MaybeUninit<floodweir_decision>>,
-    ask: impl FnOnce(&Limiter, &[u8]) -> floodweir::Decision,
+    (out, name): (Option<&mut MaybeUninit<T>>, &str),
+    ask: impl FnOnce(&Limiter, &[u8]) -> T,
 ) -> floodweir_result {
     fence(
         #[inline(always)]
@@ -128,7 +128,7 @@ pub(crate) unsafe fn decide(
             let limiter = &required(limiter, "limiter")?.0;
             // SAFETY: the header's contract for pointers.
             let key = unsafe { bytes(key, key_len, "key") }?;
-            required(decision, "decision")?.write(ask(limiter, key).into());
+            required(out, name)?.write(ask(limiter, key));
             Ok(())
         },
     )
@@ -146,7 +146,29 @@ pub unsafe extern "C" fn floodweir_limiter_check(
 ) -> floodweir_result {
     // SAFETY: the header's contract for pointers.
     unsafe {
-        decide(limiter, (key, key_len), decision, |limiter, key| limiter.check_cost(key, cost))
+        // The usual cost gets a copy of the check with its multiplications folded away.
+        decide(limiter, (key, key_len), (decision, "decision"), |limiter, key| match cost {
+            1 => limiter.check(key).into(),
+            _ => limiter.check_cost(key, cost).into(),
+        })
+    }
+}
+
+/// floodweir_limiter_check for callers that need only yes or no, which is quicker to work out.
+/// It gives no `delay_ns`, so a leaky bucket needs floodweir_limiter_check.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn floodweir_limiter_try_acquire(
+    limiter: Option<&floodweir_limiter>,
+    key: *const c_void,
+    key_len: usize,
+    cost: u64,
+    allowed: Option<&mut MaybeUninit<bool>>,
+) -> floodweir_result {
+    // SAFETY: the header's contract for pointers.
+    unsafe {
+        decide(limiter, (key, key_len), (allowed, "allowed"), |limiter, key| {
+            limiter.check_cost(key, cost).is_allowed()
+        })
     }
 }
 
@@ -161,7 +183,11 @@ pub unsafe extern "C" fn floodweir_limiter_peek(
     decision: Option<&mut MaybeUninit<floodweir_decision>>,
 ) -> floodweir_result {
     // SAFETY: the header's contract for pointers.
-    unsafe { decide(limiter, (key, key_len), decision, |limiter, key| limiter.peek(key, cost)) }
+    unsafe {
+        decide(limiter, (key, key_len), (decision, "decision"), |limiter, key| {
+            limiter.peek(key, cost).into()
+        })
+    }
 }
 
 /// Gives a key its whole capacity back.

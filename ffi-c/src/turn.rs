@@ -7,7 +7,7 @@ use std::time::Duration;
 use floodweir::{Decision, Turn};
 
 use crate::limiter::decide;
-use crate::pointer::{bytes, required};
+use crate::pointer::required;
 use crate::result::fence;
 use crate::{floodweir_decision, floodweir_limiter, floodweir_receipt, floodweir_result};
 use floodweir_turn_kind::*;
@@ -61,8 +61,8 @@ pub unsafe extern "C" fn floodweir_limiter_wait(
 ) -> floodweir_result {
     // SAFETY: the header's contract for pointers.
     unsafe {
-        decide(limiter, (key, key_len), decision, |limiter, key| {
-            limiter.wait(key, cost, Duration::from_nanos(max_wait_ns))
+        decide(limiter, (key, key_len), (decision, "decision"), |limiter, key| {
+            limiter.wait(key, cost, Duration::from_nanos(max_wait_ns)).into()
         })
     }
 }
@@ -77,14 +77,12 @@ pub unsafe extern "C" fn floodweir_limiter_reserve(
     max_wait_ns: u64,
     turn: Option<&mut MaybeUninit<floodweir_turn>>,
 ) -> floodweir_result {
-    fence(|| {
-        let limiter = &required(limiter, "limiter")?.0;
-        // SAFETY: the header's contract for pointers.
-        let key = unsafe { bytes(key, key_len, "key") }?;
-        let max_wait = Duration::from_nanos(max_wait_ns);
-        required(turn, "turn")?.write(limiter.reserve(key, cost, max_wait).into());
-        Ok(())
-    })
+    // SAFETY: the header's contract for pointers.
+    unsafe {
+        decide(limiter, (key, key_len), (turn, "turn"), |limiter, key| {
+            limiter.reserve(key, cost, Duration::from_nanos(max_wait_ns)).into()
+        })
+    }
 }
 
 /// Gives back a granted turn if nobody has queued behind it, and empties the receipt.

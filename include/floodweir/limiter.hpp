@@ -75,6 +75,11 @@ public:
     Decision check(std::string_view key, std::uint64_t cost = 1) const {
         return decide(floodweir_limiter_check, key, cost);
     }
+    /// Quicker than check, but gives no delay, so it is not for a leaky bucket.
+    [[nodiscard]] bool try_acquire(std::string_view key, std::uint64_t cost = 1) const {
+        return detail::get<bool>(floodweir_limiter_try_acquire, get(), key.data(), key.size(),
+                                 cost);
+    }
     Decision peek(std::string_view key, std::uint64_t cost = 1) const {
         return decide(floodweir_limiter_peek, key, cost);
     }

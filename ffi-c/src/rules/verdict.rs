@@ -1,14 +1,17 @@
 //! A verdict as one allocation: the struct that C reads, then the text that it points into.
 
-use std::ffi::c_char;
+use std::ffi::{CStr, CString, c_char};
 use std::ptr;
+use std::sync::LazyLock;
 
+use arrayvec::ArrayVec;
 use floodweir_rules::{Header, Reason, Verdict};
 use smallvec::SmallVec;
 
 use crate::clock::nanos;
 use crate::result::release;
 use crate::strings::{floodweir_field, floodweir_str};
+use crate::text::c_string;
 use floodweir_reason::*;
 
 /// Why a request got its status.
@@ -77,65 +80,72 @@ pub struct floodweir_verdict {
 #[repr(C)]
 struct Rendered {
     verdict: floodweir_verdict,
-    headers: [floodweir_field; Header::ALL.len()],
-    text: SmallVec<[u8; 128]>,
+    headers: ArrayVec<floodweir_field, { Header::ALL.len() }>,
+    text: Text,
+}
+
+/// Holds the header values of a request that passes.
+type Text = SmallVec<[u8; 64]>;
+
+static NAMES: LazyLock<[CString; Header::ALL.len()]> =
+    LazyLock::new(|| Header::ALL.map(|header| c_string(header.name())));
+
+fn borrowed(string: &'static CStr) -> floodweir_str {
+    floodweir_str { data: string.as_ptr(), len: string.count_bytes() }
 }
 
 /// Appends a terminated string, and returns it with its offset in place of a pointer.
 #[inline]
-fn append(text: &mut SmallVec<[u8; 128]>, string: &str) -> floodweir_str {
+fn append(text: &mut Text, string: &str) -> floodweir_str {
     let data = ptr::without_provenance(text.len());
     text.extend_from_slice(string.as_bytes());
     text.push(0);
-    let len = string.len();
-    floodweir_str { data, len }
+    floodweir_str { data, len: string.len() }
 }
 
 pub(crate) fn render(source: &Verdict) -> *mut floodweir_verdict {
     let quota = source.quota();
-    let rendered = Box::into_raw(Box::new(Rendered {
-        verdict: floodweir_verdict {
-            allowed: source.is_allowed(),
-            degraded: source.is_degraded(),
-            status: source.status(),
-            reason: source.reason().into(),
-            headers: ptr::null(),
-            header_count: 0,
-            body: floodweir_str::default(),
-            rule: floodweir_str::default(),
-            retry_after_ns: source.retry_after().map_or(0, nanos),
-            limit: quota.map_or(0, |quota| quota.limit),
-            remaining: quota.map_or(0, |quota| quota.remaining),
-            reset_after_ns: quota.map_or(0, |quota| nanos(quota.reset_after)),
-            waited_ns: nanos(source.waited()),
-        },
-        headers: Default::default(),
-        text: SmallVec::new(),
-    }));
-    let Rendered {
-        verdict,
-        headers,
-        text,
-        // SAFETY: just allocated. It never moves again, so it may point into itself.
-    } = unsafe { &mut *rendered };
+    let verdict = floodweir_verdict {
+        allowed: source.is_allowed(),
+        degraded: source.is_degraded(),
+        status: source.status(),
+        reason: source.reason().into(),
+        headers: ptr::null(),
+        header_count: 0,
+        body: borrowed(c""),
+        rule: borrowed(c""),
+        retry_after_ns: source.retry_after().map_or(0, nanos),
+        limit: quota.map_or(0, |quota| quota.limit),
+        remaining: quota.map_or(0, |quota| quota.remaining),
+        reset_after_ns: quota.map_or(0, |quota| nanos(quota.reset_after)),
+        waited_ns: nanos(source.waited()),
+    };
+    let rendered = Box::into_raw(Box::write(
+        Box::new_uninit(),
+        Rendered { verdict, headers: ArrayVec::new(), text: Text::new() },
+    ));
+    // SAFETY: just allocated. It never moves again, so it may point into itself.
+    let Rendered { verdict, headers, text } = unsafe { &mut *rendered };
+    if !verdict.allowed {
+        let body = source.body();
+        text.reserve_exact(body.len() + 256);
+        verdict.body = append(text, &body);
+        verdict.rule = append(text, source.rule().unwrap_or_default());
+    }
     source.headers(|header, value| {
-        let (name, value) = (append(text, header.name()), append(text, value));
-        headers[verdict.header_count] = floodweir_field { name, value };
-        verdict.header_count += 1;
+        let name = borrowed(&NAMES[header as usize]);
+        headers.push(floodweir_field { name, value: append(text, value) });
     });
-    verdict.body = append(text, &source.body());
-    verdict.rule = append(text, source.rule().unwrap_or_default());
 
     // Only now has the text stopped growing, and so moving.
     let start = text.as_ptr().cast::<c_char>();
     let anchor = |string: &mut floodweir_str| string.data = start.wrapping_add(string.data.addr());
-    for header in &mut headers[..verdict.header_count] {
-        anchor(&mut header.name);
-        anchor(&mut header.value);
+    headers.iter_mut().for_each(|header| anchor(&mut header.value));
+    if !verdict.allowed {
+        anchor(&mut verdict.body);
+        anchor(&mut verdict.rule);
     }
-    anchor(&mut verdict.body);
-    anchor(&mut verdict.rule);
-    verdict.headers = headers.as_ptr();
+    (verdict.headers, verdict.header_count) = (headers.as_ptr(), headers.len());
     rendered.cast()
 }
 

@@ -39,6 +39,15 @@ static void keys_are_bytes(void) {
     floodweir_limiter_free(limiter);
 }
 
+static void try_acquire_charges_as_check_does(void) {
+    floodweir_limiter *limiter = make("5/h");
+    bool first, second;
+    OK(floodweir_limiter_try_acquire(limiter, "k", 1, 3, &first));
+    OK(floodweir_limiter_try_acquire(limiter, "k", 1, 3, &second));
+    CHECK(first && !second && remaining(limiter, "k") == 2);
+    floodweir_limiter_free(limiter);
+}
+
 static void a_receipt_refunds_once(void) {
     floodweir_limiter *limiter = make("10/h"), *other = make("10/h");
     check(limiter, "k", 4);
@@ -235,6 +244,7 @@ int main(void) {
     OK(floodweir_options_init(&options, sizeof options));
     options.clock = floodweir_clock_new(100 * SECOND);
     RUN(keys_are_bytes);
+    RUN(try_acquire_charges_as_check_does);
     RUN(a_receipt_refunds_once);
     RUN(an_overdraft_becomes_debt_until_a_reset);
     RUN(several_limits_are_all_or_nothing);

@@ -87,7 +87,7 @@ static void a_limiter_changes_and_reports() {
     CHECK(limiter.scale() == 0.5);
     const std::string key("a\0b", 3);
     for (int i = 0; i < 5000; i++)
-        CHECK_EQ(limiter.check(key).allowed(), i == 0);
+        CHECK_EQ(limiter.try_acquire(key), i == 0);
     CHECK_EQ(limiter.stats().denied, 4999);
     CHECK(limiter.most_denied().at(0).key == key);
 }

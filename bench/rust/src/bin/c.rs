@@ -2,6 +2,7 @@
 //! `bench/c`, and names the result in `FLOODWEIR_C_LOOPS`. Arguments pick sections by name.
 
 use std::ffi::{CString, c_char};
+use std::hint::black_box;
 use std::{env, slice};
 
 use floodweir::Limiter;
@@ -66,10 +67,24 @@ fn per_call<const N: usize>(turns: [Turn; N]) -> [f64; N] {
     race(turns).map(|batch| batch / BATCH as f64)
 }
 
+/// Rust inlines a check, and drops the figures that the caller does not read. C gets them all from
+/// `check`, and none from `try_acquire`. So each is set against Rust that reads only `remaining`,
+/// and `check` also against Rust that keeps the whole decision.
 fn limiter(loops: &Loops) {
     table(
-        "A check through the shared library, ns a call",
-        &["Case", "Threads", "Rust", "C", "C++", "C - Rust", "Target: at most 5"],
+        "A check through the shared library, ns a call (target: within 5 ns of Rust)",
+        &[
+            "Case",
+            "Threads",
+            "Rust, `remaining`",
+            "Rust, whole decision",
+            "C `check`",
+            "C++ `check`",
+            "C `try_acquire`",
+            "`check` - `remaining`",
+            "`check` - whole",
+            "`try_acquire` - `remaining`",
+        ],
     );
     for (case, limit, keys, count) in [
         ("1 key, allowed", PASSES, 1, 1_000_000),
@@ -80,17 +95,21 @@ fn limiter(loops: &Loops) {
     ] {
         with_batches(keys, count, |batches| {
             for threads in [1, 2] {
-                let builder = Limiter::builder(limit.parse().expect("a limit"));
-                let limiter = builder.max_keys(2_000_000).build().expect("a limiter");
-                let [rust, c, cpp] = per_call([
-                    in_rust(threads, batches, |key| limiter.check(key).remaining()),
+                let [lean, whole] = [(); 2].map(|()| {
+                    let builder = Limiter::builder(limit.parse().expect("a limit"));
+                    builder.max_keys(2_000_000).build().expect("a limiter")
+                });
+                let times @ [lean, whole, check, _, acquire] = per_call([
+                    in_rust(threads, batches, |key| lean.check(key).remaining()),
+                    in_rust(threads, batches, |key| black_box(&whole.check(key)).remaining()),
                     loops.turn(("make_limiter", "check_keys"), limit, threads, batches),
                     loops.turn(("make_cpp_limiter", "check_cpp_keys"), limit, threads, batches),
+                    loops.turn(("make_limiter", "acquire_keys"), limit, threads, batches),
                 ]);
-                let (gap, met) = (c - rust, verdict(c - rust <= 5.0));
-                println!(
-                    "| {case} | {threads} | {rust:.1} | {c:.1} | {cpp:.1} | {gap:+.1} | {met} |"
-                );
+                let times = times.map(|time| format!("{time:.1}")).join(" | ");
+                let gaps = [check - lean, check - whole, acquire - lean]
+                    .map(|gap| format!("{gap:+.1} {}", verdict(gap <= 5.0)));
+                println!("| {case} | {threads} | {times} | {} |", gaps.join(" | "));
             }
         });
     }
@@ -109,7 +128,7 @@ fn rules_file(count: usize, user_limit: &str) -> String {
 
 /// What `check_requests` does in C: the peer arrives as text, and the whole response is made.
 fn respond(rules: &Rules, user: &[u8]) -> u64 {
-    let peer = Peer::parse(std::hint::black_box("192.0.2.1"));
+    let peer = Peer::parse(black_box("192.0.2.1"));
     let request = Request { method: b"GET", target: b"/api/orders/7", peer, ..Request::default() };
     let mut ticket = rules.check(&request, &Identity { user, ..Identity::default() });
     let verdict = ticket.wait();
