@@ -19,7 +19,9 @@ seal_archive() {
   local roots
   mapfile -t roots < <(grep -o 'floodweir_[a-z_]*(' "$include/floodweir.h" | sed 's/^/--undefined=/; s/($//')
   "${LD:-ld}" --relocatable --gc-sections --force-group-allocation "${roots[@]}" "$1" -o "$scratch/floodweir.o"
-  "${OBJCOPY:-objcopy}" --wildcard --keep-global-symbol='floodweir_*' --remove-section='.llvm*' "$scratch/floodweir.o"
+  # Stripping also drops the imports of the collected code. Weak ones have become strong, and would fail a host's link.
+  "${OBJCOPY:-objcopy}" --wildcard --keep-global-symbol='floodweir_*' --remove-section='.llvm*' --strip-unneeded \
+    "$scratch/floodweir.o"
   "${AR:-ar}" crsD "$2" "$scratch/floodweir.o"
 }
 

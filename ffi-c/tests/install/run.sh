@@ -50,6 +50,13 @@ pkg_config_links_shared_and_static() {
   done
 }
 
+the_archive_links_beside_another_rust_library() {
+  echo '#[no_mangle] extern "C" fn other() -> usize { std::env::args().count() }' |
+    rustc --crate-type staticlib -o libother.a -
+  build floodweir-static two-libraries cc first.c -Wl,--undefined=other libother.a
+  runs_static two-libraries
+}
+
 cmake_links_shared_and_static() {
   cmake -S . -B cmake -DCMAKE_PREFIX_PATH="$prefix" >/dev/null
   cmake --build cmake >/dev/null
@@ -82,7 +89,8 @@ the_command_is_installed() {
 }
 
 for test in both_libraries_export_the_header_and_nothing_else pkg_config_links_shared_and_static \
-  cmake_links_shared_and_static the_manuals_examples_print_what_it_says the_command_is_installed; do
+  the_archive_links_beside_another_rust_library cmake_links_shared_and_static \
+  the_manuals_examples_print_what_it_says the_command_is_installed; do
   $test
   echo "ok $test"
 done
