@@ -24,7 +24,7 @@ fn limiter(limit: &str, max_keys: u64) -> (Arc<Limiter>, ManualClock) {
 fn race(
     limiter: &Arc<Limiter>,
     here: impl FnOnce(&Limiter) -> u64,
-    there: impl FnOnce(&Limiter) -> u64 + 'static,
+    there: impl FnOnce(&Limiter) -> u64 + Send + 'static,
 ) -> u64 {
     let shared = Arc::clone(limiter);
     let thread =

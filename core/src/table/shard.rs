@@ -160,7 +160,9 @@ impl<'t, T> LockedShard<'t, T> {
             held.push(hold);
         }
 
-        self.grow_for(entries.len(), newcomers, wide, wide && !was_wide);
+        if entries.len() + newcomers > 0 {
+            self.grow_for(entries.len(), newcomers, wide, wide && !was_wide);
+        }
         held.extend(self.lines().iter().skip(held.len()).map(Line::hold));
         self.thin_out(&mut entries, wide, ledger, now);
         self.shard.keys = entries.len() as u32;
@@ -182,16 +184,13 @@ impl<'t, T> LockedShard<'t, T> {
         let lines_for =
             |keys: usize, load: usize| (keys * 100).div_ceil(slots_per_line(wide) * load);
         let most = lines_for(self.table.quota(), FULL_LOAD);
-        let wanted = lines_for(keys + newcomers, GROWN_LOAD).min(most);
+        let wanted = lines_for(keys + newcomers.max(1), GROWN_LOAD).min(most);
         // What the shard cannot work without is not the budget's to refuse.
-        let least = match keys + newcomers {
-            0 => 0,
-            all if widened => lines_for(all, FULL_LOAD),
-            all => lines_for(all, 90)
-                .max(FIRST_LINES)
-                .min(self.lines().len().max(FIRST_LINES) + newcomers),
+        let least = match widened {
+            true => lines_for(keys + 1, FULL_LOAD),
+            false => lines_for(keys + newcomers, 90).min(self.lines().len() + newcomers),
         };
-        self.grow(least, true);
+        self.grow(least.max(FIRST_LINES), true);
         self.grow(wanted, false);
     }
 
