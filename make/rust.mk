@@ -21,9 +21,10 @@ format-rust:
 	cargo fmt --all
 
 # Loom needs the whole crate built on its own atomics, so it gets a target folder of its own.
+LOOM := RUSTFLAGS='--cfg floodweir_loom -C opt-level=1' CARGO_TARGET_DIR=$(TARGET)/loom
 check-loom:
-	RUSTFLAGS='--cfg floodweir_loom -C debug-assertions' CARGO_TARGET_DIR=$(TARGET)/loom \
-	  cargo test --locked --release -p floodweir --lib loom_tests
+	$(LOOM) cargo clippy --locked -p floodweir --lib --profile test -- -D warnings
+	$(LOOM) cargo test --locked -p floodweir --lib loom_tests
 
 bench-engine:
 	cargo run --locked --release -p floodweir-bench --features engine --bin engine -- $(FILTER)

@@ -59,11 +59,13 @@ fn a_flood_frees_no_blocked_client_and_refuses_no_newcomer() {
 
 #[test]
 fn a_flood_does_not_hide_a_client_that_keeps_calling() {
-    for algorithm in ["gcra", "sliding-counter", "sliding-log"] {
-        let (limiter, _) = limiter_with(&spell(algorithm, 40, "h"), |b| b.max_keys(10_000));
+    for (algorithm, max_keys) in
+        [("gcra", 10_000), ("sliding-counter", 10_000), ("sliding-log", 10_000), ("gcra", 66_000)]
+    {
+        let (limiter, _) = limiter_with(&spell(algorithm, 40, "h"), |b| b.max_keys(max_keys));
         // Every other key owes as much as the client ever can.
-        flood(&limiter, 0..20_000, 40);
-        let passed: u64 = (20..90)
+        flood(&limiter, 100_000..100_000 + max_keys * 3 / 2, 40);
+        let passed: u64 = (0..70)
             .map(|thousand| {
                 flood(&limiter, thousand * 1000..(thousand + 1) * 1000, 40);
                 passes(&limiter, "regular", 1)

@@ -1,9 +1,9 @@
 //! Who leaves a full shard.
 //!
 //! A shard's room is its share of `max_keys` and a quarter more. The share goes to the keys that owe
-//! most, so a key is dropped only when that many others owe at least as much. Three quarters of the
-//! rest go to the keys that came or called last, which gives a newcomer time to build up debt. The
-//! last quarter is emptied for the next batch of newcomers.
+//! most, so a key is dropped only when that many others owe at least as much. Most of the rest goes
+//! to the keys that came or called last, which gives a newcomer time to build up debt. What is left
+//! is emptied for the next batch of newcomers.
 
 use std::cmp::Reverse;
 
@@ -30,16 +30,24 @@ pub(super) fn quota(max_keys: u64, shards: u64, on_full: OnFull) -> usize {
 }
 
 /// How much of its room a sweep has to free, to be worth its time.
-pub(super) fn batch(room: usize, on_full: OnFull) -> usize {
-    match on_full {
-        OnFull::Evict => (room / 20).max(1),
-        OnFull::Refuse => (room / 40).max(1),
-    }
+pub(super) fn batch(room: usize, shards: usize, on_full: OnFull) -> usize {
+    let part = match on_full {
+        // With few shards a sweep comes round quickly, so a newcomer has to outlast several.
+        OnFull::Evict if shards < 16 => 20,
+        OnFull::Evict => 12,
+        OnFull::Refuse => 40,
+    };
+    (room / part).max(1)
 }
 
-/// Drops entries until a batch fits in `room`, and hands each to `dropped`.
-pub(super) fn evict(entries: &mut Vec<Entry>, room: usize, mut dropped: impl FnMut(&Entry)) {
-    let (share, survivors) = (room * 4 / 5, room.saturating_sub(batch(room, OnFull::Evict)));
+/// Drops entries until `batch` more fit in `room`, and hands each to `dropped`.
+pub(super) fn evict(
+    entries: &mut Vec<Entry>,
+    room: usize,
+    batch: usize,
+    mut dropped: impl FnMut(&Entry),
+) {
+    let (share, survivors) = (room * 4 / 5, room.saturating_sub(batch));
     if entries.len() <= survivors {
         return;
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::arena::{FIRST_LINES, Lines};
 use super::eviction::{self, Entry};
 use super::line::{AGE, HeldLine, Line, Search, slots_per_line};
-use super::{Hold, JUST_CALLED, Ledger, Slot, Table, home, next};
+use super::{Hold, JUST_CALLED, Ledger, Slot, Table, home, next, prefetch};
 use crate::OnFull;
 use crate::sync::MutexGuard;
 
@@ -56,6 +56,10 @@ impl<'t, T> LockedShard<'t, T> {
     /// How many keys the shard takes before its next sweep.
     fn room(&self, wide: bool) -> usize {
         (self.lines().len() * slots_per_line(wide) * FULL_LOAD / 100).min(self.table.quota())
+    }
+
+    fn batch(&self, wide: bool) -> usize {
+        eviction::batch(self.room(wide), self.table.shards(), self.table.on_full())
     }
 
     /// The key's slot, or else the one that it would get.
@@ -129,7 +133,7 @@ impl<'t, T> LockedShard<'t, T> {
     /// Learns that a key may recover sooner than the last sweep thought.
     pub(crate) fn note_relief(&mut self, wide: bool) {
         self.shard.reliefs = self.shard.reliefs.saturating_add(1);
-        if self.shard.reliefs as usize >= eviction::batch(self.room(wide), self.table.on_full()) {
+        if self.shard.reliefs as usize >= self.batch(wide) {
             self.shard.crowded_until = 0;
         }
     }
@@ -147,6 +151,8 @@ impl<'t, T> LockedShard<'t, T> {
         let mut held: Vec<HeldLine<'t>> = Vec::with_capacity(self.lines().len() * 5 / 4);
         let mut entries = Vec::with_capacity(self.keys());
         for line in self.lines().iter() {
+            // Each hold waits for its line, so the processor would not fetch ahead by itself.
+            prefetch(line.address() + 16 * size_of::<Line>(), true);
             let hold = line.hold();
             for slot in (0..slots_per_line(was_wide)).take_while(|&slot| line.tag(slot) != 0) {
                 let tag = line.tag(slot);
@@ -209,14 +215,16 @@ impl<'t, T> LockedShard<'t, T> {
     /// If too little room is left, evicts, or else works out when enough keys will have recovered.
     fn thin_out(&mut self, entries: &mut Vec<Entry>, wide: bool, ledger: &impl Ledger, now: u64) {
         let (room, slots) = (self.room(wide), self.lines().len() * slots_per_line(wide));
+        let batch = self.batch(wide);
         (self.shard.crowded_until, self.shard.reliefs) = (0, 0);
         if self.table.on_full() == OnFull::Evict || entries.len() > slots {
             let before = entries.len();
-            eviction::evict(entries, room, |entry| ledger.forget(entry.tag & !AGE, entry.state));
+            eviction::evict(entries, room, batch, |entry| {
+                ledger.forget(entry.tag & !AGE, entry.state)
+            });
             self.table.evicted.fetch_add((before - entries.len()) as u64, Relaxed);
         } else if !entries.is_empty()
-            && let Some(excess) =
-                (entries.len() + eviction::batch(room, OnFull::Refuse)).checked_sub(room + 1)
+            && let Some(excess) = (entries.len() + batch).checked_sub(room + 1)
         {
             let mut times: Vec<_> = entries.iter().map(|e| ledger.recovers_in(e.state)).collect();
             let nth = excess.min(times.len() - 1);
