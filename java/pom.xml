@@ -148,6 +148,7 @@
       <id>bench</id>
       <modules>
         <module>../bench/java</module>
+        <module>../tests/fleet</module>
       </modules>
     </profile>
   </profiles>

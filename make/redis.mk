@@ -15,9 +15,9 @@ FLEET_DIR = $(TARGET)/fleet
 check-fleet-nodes: redis-servers c-stage jni-dev
 	mkdir -p $(FLEET_DIR)
 	$(CC) -std=c11 -D_DEFAULT_SOURCE $(C_WARNINGS) tests/fleet/node.c -o $(FLEET_DIR)/node $(C_LINK)
-	$(REACTOR) --quiet --projects :floodweir compile
-	javac -encoding UTF-8 -Xlint:all -Werror -cp java/floodweir/target/classes -d $(FLEET_DIR) tests/fleet/Node.java
-	FLEET_C_NODE=$(FLEET_DIR)/node FLEET_CLASS_PATH=$(FLEET_DIR):$(CURDIR)/java/floodweir/target/classes \
+	$(REACTOR) --quiet -Pbench --projects :floodweir-fleet-node --also-make compile
+	FLEET_C_NODE=$(FLEET_DIR)/node \
+	  FLEET_CLASS_PATH=$(CURDIR)/tests/fleet/target/classes:$(CURDIR)/java/floodweir/target/classes \
 	  cargo test --locked -p floodweir-fleet-test -- --ignored
 
 bench-redis: bench-java-build

@@ -95,7 +95,13 @@ impl Nodes {
 fn rust_c_and_java_admit_exactly_one_limit_and_outlive_redis() {
     let mut server = Server::start();
     let (c, class_path) = (built("FLEET_C_NODE"), built("FLEET_CLASS_PATH"));
-    let java = ["java", "--enable-native-access=ALL-UNNAMED", "-cp", &class_path, "Node"];
+    let java = [
+        "java",
+        "--enable-native-access=ALL-UNNAMED",
+        "-cp",
+        &class_path,
+        "io.floodweir.fleet.Node",
+    ];
     let mut nodes =
         Nodes::start(&server, &[(&[env!("CARGO_BIN_EXE_fleet-node")], 0), (&[&c], 0), (&java, 0)]);
     eventually("the nodes meet", || nodes.ask("health") == [(3, 0); 3]);

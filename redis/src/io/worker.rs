@@ -25,7 +25,7 @@ use crate::wire::{Batch, namespace, slot_of, tag_of};
 
 /// Script runs that one server is sent before it answers any. More would cut the wait on a slow network, and make
 /// each run smaller.
-const WINDOW: usize = 2;
+const WINDOW: usize = 4;
 /// The calls of one run, which keep Redis from all else for about a millisecond.
 const BATCH: usize = 128;
 

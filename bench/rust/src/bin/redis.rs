@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use floodweir::Limiter;
 use floodweir_bench::{Turn, calls, median, race, table, turn, verdict, wanted};
-use floodweir_redis::testing::Server;
-use floodweir_redis::{Charge, Fleet, SharedLimiter, Source};
+use floodweir_redis::testing::{Server, eventually};
+use floodweir_redis::{Charge, Fleet, Options, SharedLimiter, Source};
 use futures_util::{StreamExt, stream};
 use redis::io::tcp::TcpSettings;
 use redis::{Client, IntoConnectionInfo, Script};
@@ -14,6 +14,9 @@ use tokio::runtime::{Builder, Runtime};
 
 const COUNTER: &str = "local count = redis.call('INCR', KEYS[1]) \
     if count == 1 then redis.call('EXPIRE', KEYS[1], 60) end return count";
+
+/// Enough for probes to be as far apart as they get.
+const LONG_OUTAGE: Duration = Duration::from_secs(5);
 
 struct Bench {
     server: Server,
@@ -139,6 +142,28 @@ impl Bench {
     }
 }
 
+fn recovery() {
+    table("Finding Redis and each other", &["Measure", "Time", "Target"]);
+    let row = |name: &str, reached: &dyn Fn() -> bool| {
+        let began = Instant::now();
+        eventually(name, reached);
+        let seconds = began.elapsed().as_secs_f64();
+        println!("| {name} | {seconds:.1} s | at most 5 s: {} |", verdict(seconds <= 5.0));
+    };
+    let mut server = Server::start();
+    let nodes = [(); 8].map(|()| Fleet::connect(Options::new(&server.url()).unwrap()).unwrap());
+    let all_up = || nodes.iter().all(|node| !node.stats().breaker_open);
+    row("eight idle nodes count each other", &|| nodes.iter().all(|node| node.stats().nodes == 8));
+    server.kill();
+    std::thread::sleep(LONG_OUTAGE);
+    server.restart();
+    row("all use a restarted Redis", &all_up);
+    server.freeze();
+    std::thread::sleep(LONG_OUTAGE);
+    server.thaw();
+    row("all use a thawed Redis", &all_up);
+}
+
 fn main() {
     let server = Server::start();
     let fleet = Fleet::connect(server.options()).unwrap();
@@ -149,5 +174,8 @@ fn main() {
     }
     if wanted("redis-at-once") {
         bench.without_a_trip();
+    }
+    if wanted("redis-recovery") {
+        recovery();
     }
 }

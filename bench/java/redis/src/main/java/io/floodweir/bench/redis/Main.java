@@ -21,7 +21,7 @@ import org.springframework.data.redis.connection.lettuce.LettuceConnectionFactor
 public final class Main {
   private static final int ROUNDS = 5;
   private static final long ROUND_MILLIS = 400;
-  private static final long WARM_UP_MILLIS = Long.getLong("warmup", 4000);
+  private static final long WARM_UP_MILLIS = 3500;
 
   /** A peer, and how many times its rate Floodweir should reach; 0 is no target. */
   private record Peer(Contender contender, double target) {}
@@ -122,11 +122,14 @@ public final class Main {
         "Floodweir's ratio",
         "Target");
     List<Peer> all = Stream.concat(Stream.of(new Peer(ours, 0)), Stream.of(peers)).toList();
+    redis.flush();
     for (Style style : Style.values()) {
-      redis.flush();
+      all.forEach(peer -> Callers.run(redis, peer.contender, style, keys, WARM_UP_MILLIS));
+    }
+    for (Style style : Style.values()) {
       List<List<Result>> results =
           all.stream().<List<Result>>map(peer -> new ArrayList<>()).toList();
-      all.forEach(peer -> Callers.run(redis, peer.contender, style, keys, WARM_UP_MILLIS));
+
       for (int round = 0; round < ROUNDS * all.size(); round++) {
         Contender contender = all.get(round % all.size()).contender;
         Result result = Callers.run(redis, contender, style, keys, ROUND_MILLIS);

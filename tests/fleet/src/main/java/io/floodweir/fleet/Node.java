@@ -1,3 +1,5 @@
+package io.floodweir.fleet;
+
 import io.floodweir.Fleet;
 import io.floodweir.Rules;
 import io.floodweir.RulesConfig;
