@@ -129,8 +129,8 @@ impl Part {
 pub(crate) fn write_address(client: Address, name: &[u8], ipv6_prefix: u8, key: &mut Bytes) {
     match client {
         Address::Ip(ip) if is_ipv4(ip) => {
-            let [a, b, c, d] = (ip as u32).to_be_bytes();
-            key.append(&[IPV4, a, b, c, d]);
+            key.append(&[IPV4]);
+            key.append(&(ip as u32).to_be_bytes());
         }
         Address::Ip(ip) => {
             key.append(&[IPV6, ipv6_prefix]);

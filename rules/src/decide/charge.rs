@@ -16,17 +16,20 @@ impl Case {
         if self.lines.len() == self.first {
             return Progress::Done;
         }
-        self.now = set.ledger.clock.now_ns();
         if self.mixed {
+            self.now = set.ledger.clock.now_ns();
             return self.charge_mixed(set);
         }
         if let ([line], false) = (&mut self.lines[self.first..], self.keep)
             && let [Meter::Local(limiter)] = &*line.tier(set, &self.own).meters
         {
-            line.answer =
-                Answer::new(0, &limiter.check_cost(&self.keys[line.key.clone()], line.cost));
+            let decision = limiter.check_cost(&self.keys[line.key.clone()], line.cost);
+            (line.answer, self.now) = (Answer::new(0, &decision), decision.time_ns());
         } else {
             self.charge_local(set, true, |_| true);
+        }
+        if self.now == 0 {
+            self.now = set.ledger.clock.now_ns();
         }
         self.next(set)
     }
@@ -100,6 +103,9 @@ impl Case {
         let refused =
             if go { floodweir::check_all(&mut charges) } else { floodweir::peek_all(&mut charges) };
         let charged = go && refused.is_none();
+        if !self.mixed {
+            self.now = charges.first().map_or(0, |charge| charge.decision().time_ns());
+        }
         let mut decisions = charges.iter().map(Charge::decision);
         for (i, line) in
             (self.first..).zip(&mut self.lines[self.first..]).filter(|(_, line)| chosen(line))

@@ -56,7 +56,7 @@ pub(crate) struct Case {
     pub degraded: bool,
     /// If set, collects the lines that `on-missing` skips.
     pub skipped: Option<Vec<Line>>,
-    /// Unix time in nanoseconds, read before the limiters read theirs, so that a window's end is never rounded past.
+    /// Unix nanoseconds. It is never later than the limiters' own reading, so that a window's end is not rounded past.
     now: u64,
 }
 

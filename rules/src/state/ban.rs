@@ -6,9 +6,10 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use dashmap::DashMap;
-use floodweir::{Limiter, MemoryBudget};
+use floodweir::{Limiter, MemoryBudget, OnFull};
 
 use super::Ledger;
+use super::tier::update;
 use crate::config::BanSpec;
 
 /// An entry, with the map's spare room.
@@ -17,6 +18,7 @@ const SWEEP_NS: u64 = 10_000_000_000;
 
 pub(crate) struct Bans {
     spec: BanSpec,
+    max_keys: u64,
     table: Arc<Table>,
 }
 
@@ -28,7 +30,6 @@ struct Table {
     /// When the last ban ends. After that, no request needs a look-up.
     latest: AtomicU64,
     swept: AtomicU64,
-    max_keys: u64,
     budget: MemoryBudget,
 }
 
@@ -57,18 +58,15 @@ impl Bans {
                     hasher: RandomState::new(),
                     latest: 0.into(),
                     swept: 0.into(),
-                    max_keys,
                     budget: ledger.budget.clone(),
                 })
             }
         };
-        Ok(Self { spec: spec.clone(), table })
+        Ok(Self { spec: spec.clone(), max_keys, table })
     }
 
     pub fn take_effect(&self) {
-        if self.table.refusals.limit() != self.spec.after {
-            self.table.refusals.set_limit(self.spec.after);
-        }
+        update(&self.table.refusals, self.spec.after, self.max_keys, OnFull::Evict);
     }
 
     /// The nanoseconds left of the key's ban.
@@ -88,7 +86,7 @@ impl Bans {
             return None;
         }
         self.sweep(now);
-        let room = (table.bans.len() as u64) < table.max_keys;
+        let room = (table.bans.len() as u64) < self.max_keys;
         let mut ban = match table.bans.entry(table.hasher.hash_one(key)) {
             dashmap::Entry::Occupied(known) => known.into_ref(),
             dashmap::Entry::Vacant(new) if room && table.budget.try_take(ENTRY_BYTES) => {

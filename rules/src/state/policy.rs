@@ -12,9 +12,9 @@ use super::adaptive::Controller;
 use super::ban::Bans;
 use super::tier::OwnTiers;
 use super::{RuleSet, SharedBan, Signals, Site, Tier};
+use crate::Mode;
 use crate::config::RuleSpec;
 use crate::verdict::Detail;
-use crate::{Event, Mode};
 
 pub(crate) struct Policy {
     /// The name, kept apart from those of other kinds.
@@ -89,15 +89,12 @@ impl Policy {
         same_link: bool,
     ) -> Result<Self, floodweir::Error> {
         let is_shared = site.link.is_some();
-        let kept = old.filter(|old| old.is_shared == is_shared && (same_link || !is_shared));
-        if kept.is_some_and(|old| {
-            (old.spec.max_keys, old.spec.on_full) != (spec.max_keys, spec.on_full)
-        }) {
-            let message = format!(
-                "{id} keeps its keys, so its new `max-keys` and `on-full` apply after a restart"
-            );
-            site.ledger.events.emit(Event::Warning { message });
-        }
+        // A shared limiter's state is in Redis, so it can be made anew for other settings.
+        let same_bounds =
+            |old: &RuleSpec| (old.max_keys, old.on_full) == (spec.max_keys, spec.on_full);
+        let kept = old.filter(|old| {
+            old.is_shared == is_shared && (!is_shared || same_link && same_bounds(&old.spec))
+        });
         let plans = std::iter::once(None).chain(spec.plans.iter().map(|(plan, _)| Some(plan)));
         let tiers = plans.zip(spec.tiers()).map(|(plan, limits)| {
             let old = kept.and_then(|old| {

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use dashmap::DashMap;
-use floodweir::{Charge, Limit, Limiter, MemoryBudget, Stats};
+use floodweir::{Charge, Limit, Limiter, MemoryBudget, OnFull, Stats};
 use parking_lot::Mutex;
 
 use super::shared::{SharedMeter, SharedReceipt};
@@ -133,8 +133,7 @@ impl Tier {
     pub fn take_effect(&self, spec: &RuleSpec) {
         for (meter, &limit) in self.meters.iter().zip(&self.limits) {
             match meter {
-                Meter::Local(limiter) if limiter.limit() != limit => limiter.set_limit(limit),
-                Meter::Local(_) => {}
+                Meter::Local(limiter) => update(limiter, limit, spec.max_keys, spec.on_full),
                 Meter::Shared(meter) => meter.update(limit, spec),
             }
         }
@@ -178,6 +177,14 @@ impl Tier {
         now.saturating_sub(self.used.load(Relaxed))
             > self.limits.iter().map(recovery).max().unwrap_or(0)
     }
+}
+
+/// Gives a limiter the settings of a reload.
+pub(super) fn update(limiter: &Limiter, limit: Limit, max_keys: u64, on_full: OnFull) {
+    if limiter.limit() != limit {
+        limiter.set_limit(limit);
+    }
+    limiter.set_bounds(max_keys, on_full).expect("`max-keys` is checked when it is read");
 }
 
 /// The names in Redis. They go by period, so that editing an amount, or adding or moving a limit, keeps what keys used.

@@ -49,3 +49,16 @@ fn reloads_under_load_create_no_quota_and_leak_no_memory() {
     rules.reload(config("")).unwrap();
     assert_eq!(rules.metrics().memory_bytes, load("").0.metrics().memory_bytes);
 }
+
+#[test]
+fn new_bounds_apply_and_keep_the_keys() {
+    let (rules, _) = rule("limit: 1/h, max-keys: 100, on-full: refuse");
+    let newcomers = |range: std::ops::Range<u32>| {
+        range.map(|i| rules.passes(1, user(&i.to_string()))).sum::<usize>()
+    };
+    assert!(newcomers(0..5000) < 5000);
+    rules
+        .reload(config("rules: {r: {limit: 1/h, max-keys: 1000000000, on-full: refuse}}"))
+        .unwrap();
+    assert_eq!([newcomers(0..1), newcomers(5000..10_000)], [0, 5000]);
+}
