@@ -7,7 +7,8 @@ use crate::store::Store;
 use crate::table::Table;
 use crate::{Clock, Error, Limit, Limiter, MemoryBudget};
 
-const DEFAULT_MAX_KEYS: u64 = 1_000_000;
+/// The `max_keys` of a limiter that is not given another.
+pub const DEFAULT_MAX_KEYS: u64 = 1_000_000;
 const MOST_KEYS: u64 = if usize::BITS >= 64 { 100_000_000_000 } else { 100_000_000 };
 /// With no budget of their own, sliding logs may use this much, and this much more for each key.
 const LOG_BYTES: usize = 256 << 20;

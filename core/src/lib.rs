@@ -28,7 +28,7 @@ mod loom_tests;
 
 pub use batch::{Charge, check_all, peek_all};
 pub use budget::MemoryBudget;
-pub use builder::{Builder, OnFull};
+pub use builder::{Builder, DEFAULT_MAX_KEYS, OnFull};
 pub use clock::{Clock, ManualClock};
 pub use counter::Counter;
 pub use decision::{Decision, Outcome};

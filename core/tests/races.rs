@@ -95,11 +95,11 @@ fn several_limits_in_any_order_never_deadlock_or_leave_a_part_charged() {
             let mut parts: Vec<_> =
                 limiters.iter().map(|limiter| Charge::new(limiter, "k", 1)).collect();
             parts.push(Charge::new(&tight, "k", 1));
-            if round % 3 == 0 {
+            if round.is_multiple_of(3) {
                 parts.push(Charge::new(&limiters[(round % 5) as usize], &fresh, 1));
             }
             parts.rotate_left(thread as usize);
-            if round % 2 == 0 {
+            if round.is_multiple_of(2) {
                 parts.reverse();
             }
             check_all(&mut parts).is_none()

@@ -54,6 +54,8 @@ pub(crate) trait Packed: Meter {
 #[inline(always)]
 fn div_up(dividend: u128, divisor: u64) -> u64 {
     match u64::try_from(dividend) {
+        // Most buckets tick once a nanosecond.
+        Ok(small) if divisor == 1 => small,
         Ok(small) => small.div_ceil(divisor),
         Err(_) => saturate(dividend.div_ceil(divisor.into())),
     }

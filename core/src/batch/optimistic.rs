@@ -64,8 +64,8 @@ fn charge_as(
     let mut charge_rest = || if rest.is_empty() { Ok(()) } else { charge(rest, now) };
 
     if shape.algorithm == Algorithm::SlidingLog {
-        // A log changes in place, so it is held first, and only looked at on the way in.
-        let hold = seen.try_hold().ok_or(Failure::Busy)?;
+        // A log changes in place, so it is only looked at on the way in.
+        let hold = store.hold_log(&seen, version).ok_or(Failure::Busy)?;
         if !store.apply(&part.check(false), seen.state, at).0.is_allowed() {
             return Err(Failure::Refused);
         }

@@ -18,7 +18,7 @@ use crate::logs::Logs;
 use crate::operation::{Adjust, Check, Context, NewKey, Operation};
 use crate::published::{Published, Shape, Version};
 use crate::sync::{Backoff, give_way};
-use crate::table::{self, LockedShard, Miss, Table};
+use crate::table::{self, Hold, LockedShard, Miss, Seen, Table};
 use crate::thread::{last_call_wrote, note_call};
 use crate::{Algorithm, Clock, Decision, OnFull};
 
@@ -112,7 +112,6 @@ impl Store {
             };
             match result {
                 Ok(output) => return output,
-
                 Err(missed) => miss = Some(missed),
             }
         }
@@ -138,8 +137,7 @@ impl Store {
         }
         let at = Context { rule: &rule, digest, now };
         if shape.algorithm == Algorithm::SlidingLog {
-            // A log changes in place, so its line is held first.
-            let hold = seen.try_hold().ok_or(Miss::Busy)?;
+            let hold = self.hold_log(&seen, version).ok_or(Miss::Busy)?;
             let (output, state) = self.logs.apply(operation, seen.state, at);
             hold.write(&seen.slot, state);
             return Ok(output);
@@ -152,6 +150,14 @@ impl Store {
             return Err(Miss::Absent);
         }
         Ok(output)
+    }
+
+    /// A log changes in place, so its line is held first. A sequence can come round again after 2^31
+    /// writes, which must not pass for proof that the log's address is still good.
+    #[inline(always)]
+    pub(crate) fn hold_log<'s>(&self, seen: &Seen<'s>, version: Version) -> Option<Hold<'s>> {
+        seen.try_hold()
+            .filter(|_| seen.slot.state() == seen.state && self.published.is_current(version))
     }
 
     #[inline(never)]

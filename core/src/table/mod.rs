@@ -197,6 +197,7 @@ impl<'t> Slot<'t> {
     }
 
     /// The state, which is whole only while the line is held.
+    #[inline(always)]
     pub(crate) fn state(&self) -> u128 {
         self.line.state(self.slot, self.wide)
     }
