@@ -4,7 +4,6 @@ import io.floodweir.Call;
 import io.floodweir.Verdict;
 import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
-import java.lang.reflect.Proxy;
 import java.time.Duration;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionStage;
@@ -52,7 +51,7 @@ final class LimitedMethod {
       EvaluationContext shared) {
     place = "@RateLimited on " + type.getName() + "." + method.getName();
     try {
-      refuseIfNoProxySeesIt(method, type);
+      refuseIfNoProxySeesIt(method);
       limiter = properties.resolveRequiredPlaceholders(annotation.name());
       returns = Returns.of(method.getReturnType());
       expressions = new ArgumentExpressions(method, shared);
@@ -69,9 +68,9 @@ final class LimitedMethod {
     }
   }
 
-  private static void refuseIfNoProxySeesIt(Method method, Class<?> type) {
+  private static void refuseIfNoProxySeesIt(Method method) {
     int unseen = method.getModifiers() & (Modifier.PRIVATE | Modifier.STATIC | Modifier.FINAL);
-    if (unseen != 0 && !Proxy.isProxyClass(type)) {
+    if (unseen != 0) {
       throw new IllegalArgumentException(
           "a " + Modifier.toString(unseen) + " method cannot be limited, as no proxy sees it.");
     }

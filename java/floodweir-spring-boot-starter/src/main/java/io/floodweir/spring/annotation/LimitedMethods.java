@@ -4,6 +4,8 @@ import io.floodweir.Rules;
 import io.floodweir.RulesDescription;
 import io.floodweir.spring.RulesGuard;
 import java.lang.reflect.Method;
+import java.lang.reflect.Proxy;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
@@ -43,7 +45,9 @@ final class LimitedMethods implements SmartInitializingSingleton, RulesGuard {
 
   private LimitedMethod parse(Method called, Class<?> proxied) {
     Class<?> type = ClassUtils.getUserClass(proxied);
-    Method method = AopUtils.getMostSpecificMethod(called, type);
+    // A declarative client is a JDK proxy, and only its interface has the parameters' names.
+    Method method =
+        Proxy.isProxyClass(type) ? called : AopUtils.getMostSpecificMethod(called, type);
     RateLimited annotation = RateLimitedPointcut.annotationOf(method, type);
     return new LimitedMethod(annotation, method, type, context.getEnvironment(), shared);
   }
@@ -61,6 +65,10 @@ final class LimitedMethods implements SmartInitializingSingleton, RulesGuard {
   }
 
   private void add(Class<?> type) {
+    if (Proxy.isProxyClass(type)) {
+      Arrays.stream(type.getInterfaces()).forEach(this::add);
+      return;
+    }
     for (Method method :
         ReflectionUtils.getUniqueDeclaredMethods(type, ReflectionUtils.USER_DECLARED_METHODS)) {
       if (RateLimitedPointcut.annotationOf(method, type) != null) {

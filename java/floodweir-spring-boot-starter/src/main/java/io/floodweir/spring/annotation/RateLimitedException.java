@@ -10,16 +10,17 @@ public final class RateLimitedException extends RuntimeException {
 
   /** Wraps a refusal. There is no stack trace, as refusals come in floods. */
   public RateLimitedException(Verdict verdict) {
-    super(
-        "Refused by the limiter '" + verdict.rule().orElse("") + "': " + verdict.reason(),
-        null,
-        true,
-        false);
+    super(null, null, true, false);
     this.verdict = verdict;
   }
 
   /** The limiter, the reason, and the time to wait. */
   public Verdict verdict() {
     return verdict;
+  }
+
+  @Override
+  public String getMessage() {
+    return "Refused by a limiter: " + verdict;
   }
 }

@@ -14,7 +14,6 @@ import java.util.concurrent.Future;
 import java.util.function.Supplier;
 import org.aopalliance.intercept.MethodInterceptor;
 import org.aopalliance.intercept.MethodInvocation;
-import org.springframework.aop.support.AopUtils;
 import org.springframework.beans.factory.BeanFactory;
 import org.springframework.util.ClassUtils;
 import org.springframework.util.function.SingletonSupplier;
@@ -49,7 +48,7 @@ final class RateLimitedInterceptor implements MethodInterceptor {
   @Override
   public Object invoke(MethodInvocation invocation) throws Throwable {
     LimitedMethod method =
-        methods.get().get(invocation.getMethod(), AopUtils.getTargetClass(invocation.getThis()));
+        methods.get().get(invocation.getMethod(), invocation.getThis().getClass());
     Call call = method.callFor(invocation);
     return switch (method.returns) {
       case PLAIN -> method.answer(await(method, call), invocation);

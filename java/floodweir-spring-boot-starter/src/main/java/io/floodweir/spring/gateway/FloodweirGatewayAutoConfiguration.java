@@ -4,6 +4,7 @@ import io.floodweir.Rules;
 import io.floodweir.spring.ConditionalOnFloodweir;
 import io.floodweir.spring.FloodweirAutoConfiguration;
 import java.util.Map;
+import org.springframework.beans.factory.BeanFactory;
 import org.springframework.beans.factory.ObjectProvider;
 import org.springframework.beans.factory.config.BeanFactoryPostProcessor;
 import org.springframework.boot.autoconfigure.AutoConfiguration;
@@ -71,7 +72,7 @@ public final class FloodweirGatewayAutoConfiguration {
 
   @Bean
   GatewayCheck floodweirGatewayCheck(
-      GatewayRateLimiter limiter, Rules rules, GatewayProperties properties) {
-    return new GatewayCheck(limiter, rules, properties);
+      GatewayRateLimiter limiter, Rules rules, GatewayProperties properties, BeanFactory beans) {
+    return new GatewayCheck(limiter, rules, properties, beans);
   }
 }

@@ -5,28 +5,36 @@ import io.floodweir.RulesDescription;
 import io.floodweir.spring.RulesGuard;
 import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
+import org.springframework.beans.factory.BeanFactory;
 import org.springframework.beans.factory.SmartInitializingSingleton;
 import org.springframework.cloud.gateway.config.GatewayProperties;
 import org.springframework.cloud.gateway.filter.FilterDefinition;
 import org.springframework.cloud.gateway.route.RouteDefinition;
+import org.springframework.cloud.gateway.route.RouteDefinitionRouteLocator;
+import org.springframework.cloud.gateway.support.ShortcutConfigurable;
+import org.springframework.expression.spel.standard.SpelExpressionParser;
 
 /** Stops a start-up or reload that would turn the routes' fleet-wide limits into local ones. */
 final class GatewayCheck implements SmartInitializingSingleton, RulesGuard {
   private final GatewayRateLimiter limiter;
   private final Rules rules;
   private final GatewayProperties properties;
+  private final BeanFactory beans;
 
-  GatewayCheck(GatewayRateLimiter limiter, Rules rules, GatewayProperties properties) {
+  GatewayCheck(
+      GatewayRateLimiter limiter, Rules rules, GatewayProperties properties, BeanFactory beans) {
     this.limiter = limiter;
     this.rules = rules;
     this.properties = properties;
+    this.beans = beans;
   }
 
   // Gateway builds its routes later, and may only log what goes wrong then.
   @Override
   public void afterSingletonsInstantiated() {
+    configure(RouteDefinitionRouteLocator.DEFAULT_FILTERS, properties.getDefaultFilters());
     for (RouteDefinition route : properties.getRoutes()) {
-      configure(route.getId(), properties.getDefaultFilters());
       configure(route.getId(), route.getFilters());
     }
     limiter.getConfig().forEach((route, limit) -> limit.validate(route));
@@ -34,7 +42,20 @@ final class GatewayCheck implements SmartInitializingSingleton, RulesGuard {
   }
 
   private void configure(String route, List<FilterDefinition> filters) {
-    filters.forEach(filter -> limiter.configure(route, new HashMap<>(filter.getArgs())));
+    for (FilterDefinition filter : filters) {
+      Map<String, Object> arguments = new HashMap<>();
+      filter
+          .getArgs()
+          .forEach(
+              (name, value) -> {
+                if (GatewayRateLimiter.isLimitArgument(name)) {
+                  arguments.put(
+                      name,
+                      ShortcutConfigurable.getValue(new SpelExpressionParser(), beans, value));
+                }
+              });
+      limiter.configure(route, arguments);
+    }
   }
 
   @Override

@@ -55,7 +55,7 @@ public final class GatewayRateLimiter extends AbstractRateLimiter<RouteLimit> {
 
   /** Takes a filter's arguments, if they are a limit. Bad ones leave the route's old limit. */
   void configure(String route, Map<String, Object> arguments) {
-    if (arguments.keySet().stream().anyMatch(name -> name.startsWith(ARGUMENTS + "."))) {
+    if (arguments.keySet().stream().anyMatch(GatewayRateLimiter::isLimitArgument)) {
       RouteLimit limit = newConfig();
       configuration.with(limit).name(ARGUMENTS).normalizedProperties(arguments).bind();
       limit.validate(route);
@@ -66,13 +66,32 @@ public final class GatewayRateLimiter extends AbstractRateLimiter<RouteLimit> {
     }
   }
 
+  static boolean isLimitArgument(String name) {
+    return name.startsWith(ARGUMENTS + ".");
+  }
+
   @Override
   public Mono<Response> isAllowed(String routeId, String id) {
-    RouteLimit limit =
-        routes.getOrDefault(routeId, routes.get(RouteDefinitionRouteLocator.DEFAULT_FILTERS));
-    if (limit == null) {
-      return otherLimiterOf(routeId).isAllowed(routeId, id);
+    RouteLimit own = routes.get(routeId);
+    if (own != null) {
+      return charge(own, routeId, id);
     }
+    // Being the default must not break a route that was set up for another limiter.
+    for (RateLimiter<?> other : limiters) {
+      if (other.getConfig().containsKey(routeId)) {
+        return other.isAllowed(routeId, id);
+      }
+    }
+    RouteLimit fallback = routes.get(RouteDefinitionRouteLocator.DEFAULT_FILTERS);
+    if (fallback == null) {
+      throw new IllegalStateException(
+          "The route '%s' has a RequestRateLimiter with no %s.replenish-rate."
+              .formatted(routeId, ARGUMENTS));
+    }
+    return charge(fallback, routeId, id);
+  }
+
+  private Mono<Response> charge(RouteLimit limit, String routeId, String id) {
     // Escaped, so that no client can spell its way into another route's count.
     String key = routeId.replace("%", "%25").replace(":", "%3A") + ':' + id;
     return Mono.defer(() -> verdictOf(rules.acquire(LIMITER, limit.callFor(key))))
@@ -91,17 +110,5 @@ public final class GatewayRateLimiter extends AbstractRateLimiter<RouteLimit> {
       throw new RateLimitedException(verdict);
     }
     return new Response(verdict.isAllowed(), headers.of(limit, verdict));
-  }
-
-  // Being the default must not break a route that was set up for another limiter.
-  private RateLimiter<?> otherLimiterOf(String route) {
-    return limiters.stream()
-        .filter(limiter -> limiter != this && limiter.getConfig().containsKey(route))
-        .findFirst()
-        .orElseThrow(
-            () ->
-                new IllegalStateException(
-                    "The route '%s' has a RequestRateLimiter with no %s.replenish-rate."
-                        .formatted(route, ARGUMENTS)));
   }
 }

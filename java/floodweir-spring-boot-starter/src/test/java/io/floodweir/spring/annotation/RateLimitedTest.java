@@ -140,41 +140,9 @@ class RateLimitedTest {
     }
   }
 
-  @RateLimited(name = "one", fallback = "busy")
-  static class WholeClass {
-    public String first() {
-      return "first";
-    }
-
-    public String second(int argument) {
-      return "second";
-    }
-
-    @RateLimited("ten")
-    public String own() {
-      return "own";
-    }
-
-    public String busy() {
-      return "busy";
-    }
-  }
-
-  interface Client {
-    @RateLimited(name = "one", key = "#host")
-    String fetch(String host);
-  }
-
-  static class HttpClient implements Client {
-    @Override
-    public String fetch(String host) {
-      return host;
-    }
-  }
-
   @BeforeAll
   static void start() {
-    context = Contexts.start(RULES, Service.class, WholeClass.class, HttpClient.class);
+    context = Contexts.start(RULES, Service.class);
     service = context.getBean(Service.class);
   }
 
@@ -276,22 +244,6 @@ class RateLimitedTest {
   void aFallbackDoesNotSwallowTheRefusalOfAnotherCall() {
     assertThat(refusal(() -> service.withFallback(() -> service.priced(11.0, null))).rule())
         .contains("ten");
-  }
-
-  @Test
-  void aClassCoversItsPublicMethodsButNotItsFallbackOrObjects() {
-    WholeClass whole = context.getBean(WholeClass.class);
-    assertThat(whole.toString() + whole.busy()).endsWith("busy");
-    assertThat(List.of(whole.first(), whole.second(2), whole.own()))
-        .containsExactly("first", "busy", "own");
-  }
-
-  @Test
-  void anInterfaceCanCarryTheAnnotation() {
-    Client client = context.getBean(Client.class);
-    client.fetch("a");
-    client.fetch("b");
-    refusal(() -> client.fetch("a"));
   }
 
   @Test

@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.awaitility.Awaitility.await;
 
 import com.sun.net.httpserver.HttpServer;
+import io.floodweir.KeyState;
 import io.floodweir.Rules;
 import io.floodweir.spring.ConditionalOnFloodweir;
 import io.floodweir.spring.RulesReloader;
@@ -29,6 +30,7 @@ import org.junit.jupiter.api.Test;
 import org.springframework.cloud.gateway.event.FilterArgsEvent;
 import org.springframework.cloud.gateway.event.RefreshRoutesEvent;
 import org.springframework.cloud.gateway.filter.ratelimit.KeyResolver;
+import org.springframework.cloud.gateway.filter.ratelimit.RateLimiter;
 import org.springframework.cloud.gateway.route.RouteLocator;
 import org.springframework.cloud.gateway.route.builder.RouteLocatorBuilder;
 import org.springframework.context.annotation.Bean;
@@ -57,7 +59,7 @@ class GatewayTest {
           filters:
             - name: RequestRateLimiter
               args:
-                redis-rate-limiter: {replenishRate: 1, burstCapacity: 6000, requestedTokens: 600}
+                redis-rate-limiter: {replenishRate: 1, burstCapacity: "#{6 * 1000}", requestedTokens: 600}
         - id: shut
           uri: ${backend}
           predicates: [Path=/shut]
@@ -191,6 +193,26 @@ class GatewayTest {
   }
 
   @Test
+  void defaultFiltersLimitEachRouteApartAndAnotherLimiterKeepsItsRoute() {
+    String yaml =
+        """
+        spring.cloud.gateway.server.webflux:
+          default-filters:
+            - name: RequestRateLimiter
+              args: {redis-rate-limiter: {replenish-rate: 1, burst-capacity: 3}}
+          routes:
+            - {id: one, uri: "${backend}", predicates: [Path=/one]}
+            - {id: two, uri: "${backend}", predicates: [Path=/two]}
+        """;
+    try (TestApp app = gateway(yaml, LOCAL).with(SecondLimiter.Importer.class).start()) {
+      assertThat(passed("/one", "ann", app)).isEqualTo(3);
+      assertThat(passed("/two", "ann", app)).isEqualTo(3);
+      var answer = app.bean(RateLimiter.class).isAllowed(SecondLimiter.ROUTE, "ann").block();
+      assertThat(((RateLimiter.Response) answer).getHeaders()).containsKey("X-Second");
+    }
+  }
+
+  @Test
   void withFloodweirOffTheRoutesStillLoadAndPass() {
     try (TestApp app = gateway(ROUTES, "floodweir.enabled=false").start()) {
       assertThat(passed("/kebab", "ann", app)).isEqualTo(24);
@@ -227,6 +249,9 @@ class GatewayTest {
       Reply refused = local.get("/kebab", "Client", "ann");
       assertThat(refused.header("X-RateLimit-Remaining")).isEqualTo("0");
       assertThat(refused.header("Retry-After")).isEqualTo("600");
+
+      KeyState state = local.bean(Rules.class).peek("gateway", "a:ann", "1/s burst 6000").join();
+      assertThat(state.limits().get(0).resetAfter()).isEqualTo(Duration.ofSeconds(6000));
 
       local.clock().advance(Duration.ofSeconds(600));
       assertThat(passed("/kebab", "ann", local)).isEqualTo(1);
