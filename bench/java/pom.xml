@@ -19,6 +19,7 @@
   <modules>
     <module>engine</module>
     <module>redis</module>
+    <module>spring</module>
   </modules>
 
   <properties>
