@@ -13,6 +13,7 @@ use crate::boundary::{Bytes, Class, Failure, Handle, Jvm};
 use crate::callback::{Callback, Consumer};
 use crate::frame::Frame;
 use crate::reply::{self, Reply, put};
+use crate::ticket;
 
 /// Hands the answer over once both this call and the answer's signal have let go of it.
 struct Delivery<T: Reply>(Mutex<floodweir_rules::Reply<T>>, Callback);
@@ -100,7 +101,7 @@ impl Reply for Event {
 impl Reply for Refusal {
     fn write(&self, out: &mut Vec<u8>) {
         put!(out, self.time, self.identity, self.rule, self.endpoint, self.limit, self.window);
-        put!(out, self.used, self.cost, self.mode.as_str(), self.decision);
+        put!(out, self.used, self.cost, self.mode.as_str(), ticket::ordinal(self.decision));
         put!(out, self.retry_after, self.suppressed);
     }
 }

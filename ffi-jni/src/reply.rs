@@ -18,7 +18,7 @@ macro_rules! put {
 pub(crate) use put;
 
 pub fn encode(value: &impl Reply) -> Vec<u8> {
-    let mut out = Vec::with_capacity(512);
+    let mut out = Vec::with_capacity(1024);
     value.write(&mut out);
     out
 }

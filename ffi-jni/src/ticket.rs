@@ -106,9 +106,11 @@ fn report(
         return Ok((ptr::null_mut(), true));
     }
     let verdict = ticket.verdict();
-    let degraded = u64::from(verdict.is_degraded());
-    let figures = verdict.quota().map_or([degraded, 0, 0, 0, 0], |quota| {
-        [degraded | 2, quota.limit, quota.remaining, quota.reset, reply::nanos(quota.reset_after)]
+    let summary = u64::from(verdict.status()) << 16
+        | ordinal(verdict.reason()) << 8
+        | u64::from(verdict.is_degraded());
+    let figures = verdict.quota().map_or([summary, 0, 0, 0, 0], |quota| {
+        [summary | 2, quota.limit, quota.remaining, quota.reset, reply::nanos(quota.reset_after)]
     });
     frame.write(VERDICT, figures);
     let plain = verdict.has_only_quota() && verdict.waited().is_zero();
@@ -140,25 +142,22 @@ fn later_step(
 
 impl Reply for Verdict {
     fn write(&self, out: &mut Vec<u8>) {
-        put!(out, self.status(), self.reason(), self.rule(), self.retry_after());
-        put!(out, self.retry_after_secs(), self.waited(), self.warning(), self.body());
+        put!(out, self.rule(), self.retry_after(), self.retry_after_secs(), self.waited());
+        put!(out, self.warning(), self.body());
         self.headers(|header, value| put!(out, true, header.name(), value));
         put!(out, false);
     }
 }
 
 /// In the order of `Verdict.Reason`.
-impl Reply for Reason {
-    fn write(&self, out: &mut Vec<u8>) {
-        let ordinal: u64 = match self {
-            Reason::Allowed => 0,
-            Reason::Limited => 1,
-            Reason::TooCostly => 2,
-            Reason::Banned => 3,
-            Reason::Unavailable => 4,
-            Reason::Malformed => 5,
-        };
-        put!(out, ordinal);
+pub fn ordinal(reason: Reason) -> u64 {
+    match reason {
+        Reason::Allowed => 0,
+        Reason::Limited => 1,
+        Reason::TooCostly => 2,
+        Reason::Banned => 3,
+        Reason::Unavailable => 4,
+        Reason::Malformed => 5,
     }
 }
 

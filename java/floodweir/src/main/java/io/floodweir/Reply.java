@@ -20,6 +20,20 @@ final class Reply {
     this.bytes = ByteBuffer.wrap(bytes).order(ByteOrder.LITTLE_ENDIAN);
   }
 
+  int position() {
+    return bytes.position();
+  }
+
+  Reply from(int position) {
+    bytes.position(position);
+    return this;
+  }
+
+  Reply skipText() {
+    int length = bytes.getInt();
+    return from(position() + length);
+  }
+
   long number() {
     return bytes.getLong();
   }

@@ -1,8 +1,6 @@
 package io.floodweir;
 
 import java.time.Duration;
-import java.util.ArrayList;
-import java.util.List;
 import java.util.Optional;
 import java.util.OptionalLong;
 import java.util.function.BiConsumer;
@@ -32,6 +30,7 @@ public final class Verdict {
     void set(T target, String name, String value);
   }
 
+  private static final Reason[] REASONS = Reason.values();
   private static final int DEGRADED = 1;
   private static final int QUOTA = 2;
 
@@ -40,121 +39,111 @@ public final class Verdict {
 
   private static final Digits[] RECENT = new Digits[1024];
 
-  /** What only refusals, warnings and waits have. */
+  /**
+   * What only refusals, warnings and waits have. The body and the headers follow it in the text.
+   */
   private record Details(
-      int status,
-      Reason reason,
       Optional<String> rule,
       Optional<Duration> retryAfter,
       Optional<Long> retryAfterSeconds,
       Duration waited,
       Optional<String> warning,
-      String body,
-      String[] headers) {
+      int end) {
     static final Details NONE =
         new Details(
-            200,
-            Reason.ALLOWED,
             Optional.empty(),
             Optional.empty(),
             Optional.empty(),
             Duration.ZERO,
             Optional.empty(),
-            "",
-            null);
+            0);
 
     static Details read(Reply r) {
       return new Details(
-          r.integer(),
-          Reason.values()[r.integer()],
           r.optional(Reply::text),
           r.optional(Reply::duration),
           r.optional(Reply::number),
           r.duration(),
           r.optional(Reply::text),
-          r.text(),
-          readHeaders(r));
-    }
-
-    private static String[] readHeaders(Reply r) {
-      List<String> headers = new ArrayList<>(16);
-      while (r.flag()) {
-        headers.add(r.text());
-        headers.add(r.text());
-      }
-      return headers.toArray(String[]::new);
+          r.position());
     }
   }
 
-  private final int flags;
+  /** The flags, and above them a byte for the reason, and then the status. */
+  private final int summary;
+
   private final long limit;
   private final long remaining;
   private final long reset;
   private final long resetNanos;
-  private final Details details;
 
-  Verdict(Frame frame, int at, byte[] details) {
-    this.flags = (int) frame.word(at);
+  /** Null for a plain admission. Many callers read none of it, so it is decoded on demand. */
+  private final byte[] text;
+
+  private Details details;
+
+  Verdict(Frame frame, int at, byte[] text) {
+    this.summary = (int) frame.word(at);
     this.limit = frame.word(at + 1);
     this.remaining = frame.word(at + 2);
     this.reset = frame.word(at + 3);
     this.resetNanos = frame.word(at + 4);
-    this.details = details == null ? Details.NONE : Details.read(new Reply(details));
+    this.text = text;
   }
 
   /** Whether the request may go on. */
   public boolean isAllowed() {
-    return details.reason == Reason.ALLOWED;
+    return reason() == Reason.ALLOWED;
   }
 
   /** 200 if the request may go on. Otherwise the status to answer with: 429, 503, 400 or 414. */
   public int status() {
-    return details.status;
+    return summary >> 16;
   }
 
   /** Why the request passed or did not. */
   public Reason reason() {
-    return details.reason;
+    return REASONS[summary >> 8 & 0xFF];
   }
 
   /** The rule that refused. */
   public Optional<String> rule() {
-    return details.rule;
+    return details().rule;
   }
 
   /** Whether the key is shut out, in which case a challenge may be a better answer than a 429. */
   public boolean isBanned() {
-    return details.reason == Reason.BANNED;
+    return reason() == Reason.BANNED;
   }
 
   /** Whether a shared rule was decided without Redis. */
   public boolean isDegraded() {
-    return (flags & DEGRADED) != 0;
+    return (summary & DEGRADED) != 0;
   }
 
   /** When to come back, if waiting helps. */
   public Optional<Duration> retryAfter() {
-    return details.retryAfter;
+    return details().retryAfter;
   }
 
   /** The value of {@code Retry-After}. */
   public OptionalLong retryAfterSeconds() {
-    return details.retryAfterSeconds.map(OptionalLong::of).orElse(OptionalLong.empty());
+    return details().retryAfterSeconds.map(OptionalLong::of).orElse(OptionalLong.empty());
   }
 
   /** How long the request waited for its turn. */
   public Duration waited() {
-    return details.waited;
+    return details().waited;
   }
 
   /** The soft rules that would have refused. */
   public Optional<String> warning() {
-    return details.warning;
+    return details().warning;
   }
 
   /** Whether a limit covers the request. If not, the four figures of the quota are zero. */
   public boolean hasQuota() {
-    return (flags & QUOTA) != 0;
+    return (summary & QUOTA) != 0;
   }
 
   /** The capacity of the limit that refused, or else of the one with least remaining. */
@@ -184,10 +173,9 @@ public final class Verdict {
 
   /** Sets every header on {@code target}, with no lambda to allocate. */
   public <T> void headers(T target, HeaderSetter<? super T> setter) {
-    String[] headers = details.headers;
-    if (headers != null) {
-      for (int i = 0; i < headers.length; i += 2) {
-        setter.set(target, headers[i], headers[i + 1]);
+    if (text != null) {
+      for (Reply r = new Reply(text).from(details().end).skipText(); r.flag(); ) {
+        setter.set(target, r.text(), r.text());
       }
     } else if (hasQuota()) {
       setter.set(target, "X-RateLimit-Limit", recentDigits(limit));
@@ -198,7 +186,16 @@ public final class Verdict {
 
   /** The RFC 9457 body of a refusal, or the empty string. */
   public String body() {
-    return details.body;
+    return text == null ? "" : new Reply(text).from(details().end).text();
+  }
+
+  /** A race is harmless: the record is immutable, and each thread would make the same. */
+  private Details details() {
+    Details known = details;
+    if (known == null) {
+      details = known = text == null ? Details.NONE : Details.read(new Reply(text));
+    }
+    return known;
   }
 
   /** Races are harmless: entries are immutable, and a lost one is made again. */
