@@ -39,3 +39,7 @@ pub use receipt::Receipt;
 pub use spelling::parse_duration;
 pub use top_keys::{KeyCount, TopKeys};
 pub use wait::Turn;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rust.md")]
+struct Manual;
