@@ -1,7 +1,7 @@
 // Floodweir, an embeddable rate limiter. SPDX-License-Identifier: MIT OR Apache-2.0
 //
 // Linking
-//   `pkg-config --cflags --libs floodweir`, or in CMake `find_package(floodweir)` and the target
+//   The pkg-config package floodweir or floodweir-static; or CMake's `find_package(floodweir)` and
 //   floodweir::floodweir or floodweir::static. floodweir.hpp wraps this header for C++17.
 //
 // Calls

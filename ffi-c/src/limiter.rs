@@ -47,7 +47,7 @@ impl Default for floodweir_options {
         Self {
             size: size_of::<Self>(),
             clock: ptr::null_mut(),
-            max_keys: 1_000_000,
+            max_keys: floodweir::DEFAULT_MAX_KEYS,
             max_bytes: 0,
             on_full: FLOODWEIR_ON_FULL_EVICT as u64,
         }
