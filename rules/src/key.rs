@@ -112,14 +112,12 @@ impl Part {
     #[inline(always)]
     pub fn write(&self, value: &[u8], key: &mut Bytes) {
         let (tag, name) = self.tag();
-        let [low, high] = (value.len() as u16).to_le_bytes();
-        if name.is_empty() {
-            key.append(&[tag, low, high]);
-        } else {
-            key.append(&[tag, name.len() as u8]);
+        key.append(&[tag]);
+        if !name.is_empty() {
+            key.append(&[name.len() as u8]);
             key.append(name.as_bytes());
-            key.append(&[low, high]);
         }
+        key.append(&(value.len() as u16).to_le_bytes());
         key.append(value);
     }
 }

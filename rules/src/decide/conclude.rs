@@ -91,9 +91,15 @@ impl Case {
     /// The line that the client hears about: ties go to the first in the file.
     #[inline]
     fn decisive(&self) -> Option<&Line> {
-        let rank = |line: &Line| (line.blocks(), line.answer.weight(), Reverse(line.policy));
-        let visible = self.lines.iter().filter(|line| line.mode != Mode::Shadow);
-        visible.reduce(|best, line| if rank(line) > rank(best) { line } else { best })
+        let mut best = (None, (0, Reverse(0)));
+        for line in self.lines.iter().filter(|line| line.mode != Mode::Shadow) {
+            let rank =
+                (u128::from(line.blocks()) << 127 | line.answer.weight(), Reverse(line.policy));
+            if best.0.is_none() || rank > best.1 {
+                best = (Some(line), rank);
+            }
+        }
+        best.0
     }
 
     /// Gives the verdict of a finished step, and counts the request unless a second step is to come.
@@ -127,10 +133,11 @@ impl Case {
         if line.blocks() && !set.config.ietf_headers {
             return plain.clone();
         }
-        let warned = self
-            .once_a_rule()
-            .filter(|soft| soft.mode == Mode::Soft && soft.answer.refuses() && !line.blocks());
-        let names: Vec<_> = warned.map(|line| &*line.policy(set).spec.name).collect();
+        let warns = |(i, soft): &(usize, &Line)| {
+            soft.mode == Mode::Soft && soft.answer.refuses() && !self.is_outweighed(*i)
+        };
+        let warned = self.lines.iter().enumerate().filter(warns).filter(|_| !line.blocks());
+        let names: Vec<_> = warned.map(|(_, line)| &*line.policy(set).spec.name).collect();
         Arc::new(Detail {
             rule: plain.rule.clone(),
             ietf: self.limit(set, line).filter(|_| set.config.ietf_headers),
@@ -138,24 +145,11 @@ impl Case {
         })
     }
 
-    /// Each rule's weightiest line.
-    #[inline]
-    fn once_a_rule(&self) -> impl Iterator<Item = &Line> {
-        let outweighed = |i: usize, line: &Line| {
-            let mut others = self
-                .lines
-                .iter()
-                .enumerate()
-                .filter(|(j, other)| other.policy == line.policy && *j != i);
-            others.any(|(j, other)| {
-                (other.answer.weight(), Reverse(j)) > (line.answer.weight(), Reverse(i))
-            })
-        };
-        self.lines
-            .iter()
-            .enumerate()
-            .filter(move |(i, line)| !self.repeats || !outweighed(*i, line))
-            .map(|(_, line)| line)
+    /// Whether another line speaks for the same rule, which counts once.
+    fn is_outweighed(&self, index: usize) -> bool {
+        let rank = |i: usize| (self.lines[i].answer.weight(), Reverse(i));
+        (0..self.lines.len())
+            .any(|i| self.lines[i].policy == self.lines[index].policy && rank(i) > rank(index))
     }
 
     #[inline(always)]
@@ -163,7 +157,10 @@ impl Case {
         if !self.is_call {
             set.ledger.count_request(blocker.is_none());
         }
-        for line in self.once_a_rule().filter(|line| line.kind != Kind::Dormant) {
+        for (i, line) in self.lines.iter().enumerate() {
+            if line.kind == Kind::Dormant || self.repeats && self.is_outweighed(i) {
+                continue;
+            }
             if line.mode != Mode::Enforce && line.answer.refuses() {
                 self.record(set, line);
             } else if blocker.is_none() {

@@ -61,7 +61,6 @@ pub(crate) struct Case {
 }
 
 /// One rule applied to one key.
-#[derive(Clone)]
 pub(crate) struct Line {
     pub policy: u32,
     pub pattern: u32,
@@ -130,14 +129,15 @@ impl Answer {
 
     /// Orders answers for the client: a refusal by its wait, and an admission by how little it leaves.
     #[inline]
-    fn weight(&self) -> (u8, u64) {
-        match self.reason {
+    fn weight(&self) -> u128 {
+        let (class, measure): (u8, u64) = match self.reason {
             Reason::Allowed => (self.limit.is_some().into(), !self.remaining),
             Reason::Unavailable => (2, 0),
             Reason::Limited | Reason::Banned => (3, self.retry_ns),
             Reason::TooCostly => (4, 0),
             Reason::Malformed => (5, 0),
-        }
+        };
+        u128::from(class) << 64 | u128::from(measure)
     }
 
     #[inline(always)]

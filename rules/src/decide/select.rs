@@ -34,6 +34,23 @@ pub(crate) enum Skip {
     TooLong,
 }
 
+impl Line {
+    #[inline(always)]
+    fn new(policy: &Policy, matched: Matched, cost: u64, tier: TierRef, key: Range<usize>) -> Self {
+        Self {
+            policy: matched.rule,
+            pattern: matched.pattern,
+            cost_number: matched.cost,
+            cost,
+            key,
+            tier,
+            mode: policy.spec.mode,
+            kind: Kind::Plain,
+            answer: Answer::default(),
+        }
+    }
+}
+
 impl Case {
     #[inline]
     pub fn select(
@@ -71,7 +88,7 @@ impl Case {
             return Some(Skip::Excluded);
         }
         if preflight {
-            let matched = Matched { rule: config.rules.len() as u32, pattern: 0, cost: 0 };
+            let matched = Matched::first(config.rules.len() as u32);
             self.apply(set, &source, Reading::ROOT, matched, stage, false);
         }
         preflight.then_some(Skip::Preflight)
@@ -95,62 +112,49 @@ impl Case {
             return;
         }
         let (identity, start) = (source.identity, self.keys.len());
-        let mut line = Line {
-            policy: matched.rule,
-            pattern: matched.pattern,
-            cost_number: matched.cost,
-            cost: match spec.cost_at(matched.cost) {
-                Cost::Fixed(cost) => *cost,
-                Cost::Attr(name) => parse_cost(identity.attrs.first(name)),
-            },
-            key: 0..0,
-            tier: TierRef::Plan(0),
-            mode: spec.mode,
-            kind: Kind::Plain,
-            answer: Answer::default(),
+        let cost = match spec.cost_at(matched.cost) {
+            Cost::Fixed(cost) => *cost,
+            Cost::Attr(name) => parse_cost(identity.attrs.first(name)),
         };
         if stage == Stage::Begin && policy.needs_identity {
             self.keys.append(&[ATTEMPTS]);
             source.address(&mut self.keys);
             (self.needs_identity, self.keep, self.mixed) = (true, true, true);
-            line.kind = if source.request.has_password { Kind::Attempt } else { Kind::Dormant };
-            line.cost = line.cost.min(1);
-            line.tier = TierRef::Plan(policy.attempts_tier());
-            return self.add(policy, line, start..self.keys.len(), again);
+            let kind = if source.request.has_password { Kind::Attempt } else { Kind::Dormant };
+            let (tier, key) = (TierRef::Plan(policy.attempts_tier()), start..self.keys.len());
+            return self.add(policy, again, || Line {
+                kind,
+                ..Line::new(policy, matched, cost.min(1), tier, key)
+            });
         }
         let anonymous = identity.user.is_empty() && identity.api_key.is_empty();
         let plan = if anonymous { b"anonymous" } else { identity.plan };
-        line.tier = self.choose_tier(set, policy, plan, identity.limits.first(&spec.name));
+        let tier = self.choose_tier(set, policy, plan, identity.limits.first(&spec.name));
+        let line = move |key| Line::new(policy, matched, cost, tier, key);
         match source.keys(spec, &spec.matches[matched.pattern as usize], reading, &mut self.keys) {
-            Ok(Keys::None) => {
-                if let Some(skipped) = &mut self.skipped {
-                    skipped.push(line);
-                }
-            }
-            Ok(Keys::One(key)) => self.add(policy, line, key, again),
+            Ok(Keys::None) => self.skipped.iter_mut().for_each(|skipped| skipped.push(line(0..0))),
+            Ok(Keys::One(key)) => self.add(policy, again, || line(key)),
             Ok(Keys::Many(keys)) => {
                 self.repeats = true;
-                for key in keys {
-                    self.add(policy, line.clone(), key, again);
-                }
+                keys.into_iter().for_each(|key| self.add(policy, again, || line(key)));
             }
             Err(Oversized) => {
                 self.keys.truncate(start);
                 source.address(&mut self.keys);
-                line.answer.reason = Reason::Malformed;
                 (self.mixed, self.repeats) = (true, true);
-                self.add(policy, line, start..self.keys.len(), false);
+                let answer = Answer { reason: Reason::Malformed, ..Answer::default() };
+                self.lines.push(Line { answer, ..line(start..self.keys.len()) });
             }
         }
     }
 
+    /// The line is made in its place, since copying one that was just written stalls the CPU.
     #[inline(always)]
-    fn add(&mut self, policy: &Policy, mut line: Line, key: Range<usize>, again: bool) {
+    fn add(&mut self, policy: &Policy, again: bool, line: impl FnOnce() -> Line) {
         self.needs_end |= policy.needs_end;
         self.keep |= policy.keeps_receipts;
         self.mixed |= policy.is_mixed;
-        line.key = key;
-        if again { self.add_again(line) } else { self.lines.push(line) }
+        if again { self.add_again(line()) } else { self.lines.push(line()) }
     }
 
     #[inline(always)]
@@ -201,24 +205,13 @@ impl Case {
         }
         self.keys.append(&[RAW]);
         self.keys.append(call.key);
-        let line = Line {
-            policy: index,
-            pattern: 0,
-            cost_number: 0,
-            cost: call.cost.unwrap_or(if let Cost::Fixed(cost) = policy.spec.cost {
-                cost
-            } else {
-                1
-            }),
-            key: 0..0,
-            tier: self.choose_tier(set, policy, call.plan, call.limit),
-            mode: policy.spec.mode,
-            kind: Kind::Plain,
-            answer: Answer::default(),
-        };
+        let cost =
+            call.cost.unwrap_or(if let Cost::Fixed(cost) = policy.spec.cost { cost } else { 1 });
+        let (tier, key) =
+            (self.choose_tier(set, policy, call.plan, call.limit), 0..self.keys.len());
         self.needs_end = call.refundable;
         self.keep = call.refundable || call.max_wait.is_some_and(|wait| !wait.is_zero());
-        self.add(policy, line, 0..self.keys.len(), false);
+        self.add(policy, false, || Line::new(policy, Matched::first(index), cost, tier, key));
     }
 }
 

@@ -37,9 +37,19 @@ pub(crate) struct Matched {
     pub cost: u32,
 }
 
-#[derive(Default, Clone)]
+impl Matched {
+    /// For a rule that is reached without matching.
+    pub fn first(rule: u32) -> Self {
+        Self { rule, pattern: 0, cost: 0 }
+    }
+}
+
+#[derive(Default)]
 struct Node {
-    literals: HashMap<Box<[u8]>, Node>,
+    /// Children by their segment's text.
+    literals: Vec<(Box<[u8]>, Node)>,
+    /// Their places, which are looked up only where there are several.
+    places: HashMap<Box<[u8]>, usize>,
     any: Option<Box<Node>>,
     /// Patterns that end here.
     exact: Vec<(Option<Method>, Mark)>,
@@ -57,11 +67,27 @@ impl Node {
                 let mut plain = Bytes::default();
                 fold(text, &mut plain);
                 changed |= *plain != **text;
-                node.literals.entry(if folded { &*plain } else { text }.into()).or_default()
+                let text = if folded { &*plain } else { text };
+                let place = *node.places.entry(text.into()).or_insert(node.literals.len());
+                if place == node.literals.len() {
+                    node.literals.push((text.into(), Node::default()));
+                }
+                &mut node.literals[place].1
             }
         });
         if pattern.open { &mut node.open } else { &mut node.exact }.push((pattern.method, mark));
         changed
+    }
+
+    #[inline(always)]
+    fn literal(&self, segment: &[u8]) -> Option<&Node> {
+        match self.literals.len() {
+            ..=4 => self.literals.iter().find(|(text, _)| {
+                text.len() == segment.len() && text.iter().zip(segment).all(|(a, b)| a == b)
+            }),
+            _ => self.places.get(segment).map(|&place| &self.literals[place]),
+        }
+        .map(|(_, node)| node)
     }
 
     #[inline]
@@ -85,7 +111,7 @@ impl Node {
             let segment;
             (segment, rest) =
                 rest.split_at(rest.iter().position(|&b| b == b'/').unwrap_or(rest.len()));
-            node = match (node.literals.get(segment), node.any.as_deref()) {
+            node = match (node.literal(segment), node.any.as_deref()) {
                 (Some(literal), Some(any)) => {
                     any.walk(method, rest, marks);
                     literal

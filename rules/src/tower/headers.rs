@@ -51,19 +51,21 @@ fn number(value: u64) -> HeaderValue {
 /// Sets all but the content type, which belongs to whoever made the body.
 #[inline]
 pub(super) fn write(verdict: &Verdict, headers: &mut HeaderMap) {
-    let name = |header: Header| NAMES[header as usize].clone();
     if !verdict.has_only_quota() {
         verdict.headers(|header, value| {
             if header != Header::ContentType {
                 headers.insert(
-                    name(header),
+                    NAMES[header as usize].clone(),
                     value.try_into().expect("a verdict's headers are visible ASCII"),
                 );
             }
         });
     } else if let Some(quota) = verdict.quota() {
-        headers.insert(name(Header::Limit), number(quota.limit));
-        headers.insert(name(Header::Remaining), number(quota.remaining));
-        headers.insert(name(Header::Reset), number(quota.reset));
+        headers.insert(const { HeaderName::from_static("x-ratelimit-limit") }, number(quota.limit));
+        headers.insert(
+            const { HeaderName::from_static("x-ratelimit-remaining") },
+            number(quota.remaining),
+        );
+        headers.insert(const { HeaderName::from_static("x-ratelimit-reset") }, number(quota.reset));
     }
 }
