@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use floodweir::{Algorithm, Limit, OnFull};
+use floodweir::{Algorithm, DEFAULT_MAX_KEYS, Limit, OnFull};
 
 use super::schema::{ADAPTIVE, BAN, COST, POLICY, RULE};
 use super::tree::{Node, Section};
@@ -104,8 +104,6 @@ impl fmt::Display for Cost {
 }
 
 impl RuleSpec {
-    pub const MAX_KEYS: u64 = 1_000_000;
-
     pub(super) fn read(
         name: &str,
         node: &Node,
@@ -151,7 +149,7 @@ impl RuleSpec {
             failure: FailureSpec::read(&fields, failure)?,
             max_keys: fields
                 .parse("max-keys", |text| values::integer(text, 1..=1_000_000_000))?
-                .unwrap_or(Self::MAX_KEYS),
+                .unwrap_or(DEFAULT_MAX_KEYS),
             on_full: fields
                 .word("on-full", &[("evict", OnFull::Evict), ("refuse", OnFull::Refuse)])?
                 .unwrap_or_default(),
@@ -179,7 +177,7 @@ impl RuleSpec {
             key: vec![Alternative(vec![Part::Ip])],
             limits,
             local: true,
-            max_keys: Self::MAX_KEYS,
+            max_keys: DEFAULT_MAX_KEYS,
             ..Self::default()
         }
     }

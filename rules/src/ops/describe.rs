@@ -130,7 +130,10 @@ fn settings(spec: &RuleSpec, shared: bool) -> Vec<(String, String)> {
             ),
         ),
         ("local-share", texts(spec.failure.local_share.filter(|_| shared)).concat()),
-        ("max-keys", when(spec.max_keys != RuleSpec::MAX_KEYS, &spec.max_keys.to_string())),
+        (
+            "max-keys",
+            when(spec.max_keys != floodweir::DEFAULT_MAX_KEYS, &spec.max_keys.to_string()),
+        ),
         ("on-full", when(spec.on_full == OnFull::Refuse, "refuse")),
     ];
     all.into_iter()
