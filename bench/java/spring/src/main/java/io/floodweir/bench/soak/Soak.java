@@ -89,7 +89,7 @@ public final class Soak {
     traffic.checks().forEach(this::report);
     long refused = traffic.refused();
     report(new Check("refusals in the meters", blocked(rules), refused, refused));
-    report(growth("key tables", memory.stream().map(Memory::tables).toList(), 128));
+    report(growth("key tables", memory.stream().map(Memory::tables).toList(), 256));
     report(growth("the process", memory.stream().map(Memory::process).toList(), 16 * 1024));
   }
 

@@ -45,14 +45,25 @@ final class Traffic implements AutoCloseable {
     }
   }
 
+  /** Keeps a bucket of its own: while the machine stalls, a full one rightly overflows. */
   private Check paced() throws IOException {
     long start = System.nanoTime();
+    long last = start;
+    double tokens = BURST;
+    long modelled = 0;
     long passed = 0;
     while (running) {
       passed += search(PACED + 1);
+      long now = System.nanoTime();
+      tokens = Math.min(BURST, tokens + RATE * (now - last) / 1e9);
+      last = now;
+      if (tokens >= 1) {
+        tokens--;
+        modelled++;
+      }
     }
-    long due = BURST + RATE * (System.nanoTime() - start) / 1_000_000_000;
-    return new Check("passed, of a client always over its rate", passed, due - RATE, due);
+    long most = BURST + RATE * (last - start) / 1_000_000_000;
+    return new Check("passed, of a client always over its rate", passed, modelled - RATE, most);
   }
 
   /** Shares its full table with the flood, and must never be forgotten. */
