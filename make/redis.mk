@@ -1,8 +1,22 @@
-.PHONY: redis-servers check-fleet check-fleet-nodes bench-redis
+.PHONY: lint-lua format-lua redis-servers check-fleet check-fleet-nodes bench-redis
 
+lint: lint-lua
+format: format-lua
 check: check-fleet
 check-rust: redis-servers
 bench: bench-redis
+
+STYLUA := stylua --config-path redis/stylua.toml redis/src/lua
+
+# The script's files share their locals, so they are linted joined, in the order that wire.rs gives.
+lint-lua:
+	scripts/need stylua selene
+	$(STYLUA) --check
+	cd redis && grep -o 'lua/[a-z]*\.lua' src/wire.rs | sed 's|^|src/|' | xargs cat | selene - src/lua/nodes.lua
+
+format-lua:
+	scripts/need stylua
+	$(STYLUA)
 
 redis-servers:
 	scripts/need redis-server valkey-server openssl

@@ -33,7 +33,7 @@ impl Settings {
             limit,
             on_failure: OnFailure::default(),
             share: None,
-            max_keys: 1_000_000,
+            max_keys: floodweir::DEFAULT_MAX_KEYS,
             on_full: OnFull::default(),
             budget: None,
             durations: None,

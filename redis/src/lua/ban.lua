@@ -1,4 +1,3 @@
-
 -- Bans. Refusals are strikes, charged to a limit of their own. A ban's record holds when it ends, how many bans the
 -- key has had in a row, and when that is forgotten.
 local function read_ban(key)

@@ -1,4 +1,3 @@
-
 -- GCRA and the leaky bucket. The bucket is full again at x + y / amount; z is its capacity.
 makers[BUCKET] = function()
   -- When the bucket would be full again after this cost.

@@ -1,4 +1,3 @@
-
 -- Runs a batch of calls in order, and answers each item with its state. wire.rs describes both layouts.
 local CHECK, PEEK, REFUND, OVERDRAW = 1, 2, 3, 4
 local FITS, CHARGED, REFUSED, BANNED = 0, 1, 2, 3
@@ -9,7 +8,11 @@ for i = 1, spec_count do
   local kind, queues, amount, period, capacity, steps
   kind, queues, amount, period, capacity, steps, at = unpack_from('<BBdddI4', input, at)
   local spec = {
-    kind = kind, queues = queues == 1, amount = amount, period = period, capacity = capacity,
+    kind = kind,
+    queues = queues == 1,
+    amount = amount,
+    period = period,
+    capacity = capacity,
     algorithm = algorithm_of(kind),
   }
   if steps > 0 then
@@ -55,7 +58,13 @@ local function decide(charging, count)
     local spec, key, entries, ban, group, cost, wait, _, next_at = unpack_from(ITEM, input, at)
     at, need[key] = next_at, (need[key] or 0) + cost
     items[i] = {
-      spec = specs[spec], key = key, entries = entries, ban = ban, group = group, cost = cost, wait = wait,
+      spec = specs[spec],
+      key = key,
+      entries = entries,
+      ban = ban,
+      group = group,
+      cost = cost,
+      wait = wait,
       status = FITS,
     }
   end

@@ -1,10 +1,9 @@
-
 -- The sliding log. x is the sum of the costs that count, y when the first of them stops, and z when the last does.
 -- The entries are in the sorted set s.entries, so that a call that neither expires nor adds one does not read them.
 makers[LOG] = function()
   local ENTRY = '<ddI4'
 
-  -- Visits the entries, the earliest first, until `visit` returns true. Returns how many it passed, and whether it stopped.
+  -- Visits the entries in order until `visit` returns true. Returns how many it passed, and whether it stopped.
   local function scan(s, visit)
     local passed, page = 0, 4
     while true do

@@ -1,4 +1,3 @@
-
 -- Reading and writing states. A run reads all its keys with one command, and writes each key that changed once.
 -- docs/redis.md describes the stored format, which later releases must keep reading.
 local RECORD, RECORD_SIZE, MOST_RECORDS = '<Bddddd', 41, 4
@@ -20,7 +19,8 @@ local function algorithm_of(kind)
 end
 
 local function is_of(spec, kind, amount, period, z)
-  return kind == spec.kind and period == spec.period
+  return kind == spec.kind
+    and period == spec.period
     and (kind ~= BUCKET or (amount == spec.amount and z == spec.capacity))
 end
 

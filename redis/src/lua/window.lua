@@ -1,4 +1,3 @@
-
 -- The fixed window and the sliding counter. The window that starts at x has the count y, and the one before it z.
 -- An overdraft moves into later windows, s.amount a window: the amount when it was charged, so that lowering a limit
 -- makes no overdraft.

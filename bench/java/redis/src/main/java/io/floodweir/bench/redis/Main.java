@@ -148,7 +148,7 @@ public final class Main {
             all.get(i).contender.name(),
             rate,
             median(results.get(i), Result::redisMicros),
-            i == 0 ? "" : "%.1fx".formatted(ratio),
+            i == 0 ? "" : "%.2fx".formatted(ratio),
             target == 0 ? "" : "%.1fx: %s".formatted(target, verdict(ratio >= target)));
       }
     }
