@@ -32,7 +32,7 @@ call() {
 echo 'Starting the shop...'
 port=
 until [ -n "$port" ]; do
-  kill -0 $shop 2>/dev/null && [ $SECONDS -lt 300 ] || fail 'the shop did not start'
+  if ! kill -0 $shop 2>/dev/null || [ $SECONDS -gt 300 ]; then fail 'the shop did not start'; fi
   sleep 0.2
   port=$(sed -n 's/.*Tomcat started on port \([0-9]*\) .*/\1/p' "$work/log")
 done
