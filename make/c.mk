@@ -21,11 +21,9 @@ C_FORMATTED = git ls-files -z '*.c' '*.h' '*.cpp' '*.hpp' ':!include/floodweir.h
 header:
 	FLOODWEIR_WRITE_HEADER=1 cargo test -p floodweir-c --test header
 
-# Cargo skips link-time optimization if it also builds the rlib. In one codegen unit a check looks up the thread's
-# storage once, which in a shared library is a call.
+# Cargo skips link-time optimization if it also builds the rlib.
 c-library:
-	cargo rustc --locked --profile $(PROFILE) -p floodweir-c --lib --crate-type cdylib,staticlib \
-		--config profile.release.package.floodweir-c.codegen-units=1
+	cargo rustc --locked --profile $(PROFILE) -p floodweir-c --lib --crate-type cdylib,staticlib
 
 c-stage: c-library
 	ffi-c/packaging/install.sh '$(OUT)' '$(C_PREFIX)'

@@ -1,6 +1,6 @@
-.PHONY: lint-rust lint-shell check-rust check-loom bench-engine format-rust
+.PHONY: lint-docs lint-rust lint-shell check-rust check-loom bench-engine format-rust
 
-lint: lint-rust lint-shell
+lint: lint-rust lint-shell lint-docs
 check: check-rust check-loom
 bench: bench-engine
 format: format-rust
@@ -13,6 +13,9 @@ lint-rust:
 lint-shell:
 	scripts/need shellcheck
 	git ls-files -z '*.sh' 'scripts/*' .ci/run | xargs -0 shellcheck
+
+lint-docs:
+	scripts/check-docs
 
 check-rust:
 	cargo test --locked --workspace --all-features

@@ -49,3 +49,7 @@ for template in "$here"/floodweir*; do
 done
 install -m 644 "$scratch"/*.pc "$lib/pkgconfig"
 install -m 644 "$scratch"/*.cmake "$lib/cmake/floodweir"
+
+install -d "$prefix/share/doc/floodweir"
+install -m 644 "$here"/../../LICENSE-* "$prefix/share/doc/floodweir"
+"$here/../../scripts/notices" floodweir-c floodweir-cli >"$prefix/share/doc/floodweir/THIRD-PARTY.txt"
