@@ -12,7 +12,7 @@ OUT = $(TARGET)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 MVN := mvn --batch-mode --no-transfer-progress
 export PATH := $(PATH):$(CURDIR)/target/tools/bin
 
-.PHONY: help demo test lint check format bench install jars
+.PHONY: help demo test lint check format bench benchmarks install jars
 
 help:
 	@echo 'make demo                 start the example service, and show 200 and then 429'
@@ -23,5 +23,10 @@ help:
 	@echo 'make jars                 the jars, into the local Maven repository'
 
 test: lint check
+
+bench:
+	mkdir -p $(TARGET)
+	$(MAKE) --silent benchmarks | tee $(TARGET)/bench.md
+	scripts/bench-summary $(TARGET)/bench.md $(TARGET)/bench.svg
 
 include $(sort $(wildcard make/*.mk))

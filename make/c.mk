@@ -4,7 +4,7 @@
 lint: lint-c
 check: check-c
 format: format-c
-bench: bench-c
+benchmarks: bench-c
 install: install-c install-command
 
 INSTALL_DIR = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))

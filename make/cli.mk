@@ -1,6 +1,6 @@
 .PHONY: bench-cli
 
-bench: bench-cli
+benchmarks: bench-cli
 
 bench-cli:
 	cargo build --locked --release -p floodweir-cli

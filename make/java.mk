@@ -3,7 +3,7 @@
 lint: lint-java lint-workflows
 check: check-java
 format: format-java
-bench: bench-java
+benchmarks: bench-java
 
 REACTOR := $(MVN) --file java/pom.xml
 # What users depend on, without the tests' and examples' modules.

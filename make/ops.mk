@@ -2,7 +2,7 @@
 
 DURATION ?= 15m
 
-bench: bench-spring
+benchmarks: bench-spring
 
 # The starter's tests run the dashboard's queries and the alert rules in a real Prometheus.
 check-java: need-prometheus

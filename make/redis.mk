@@ -4,7 +4,7 @@ lint: lint-lua
 format: format-lua
 check: check-fleet
 check-rust: redis-servers
-bench: bench-redis
+benchmarks: bench-redis
 
 STYLUA := stylua --config-path redis/stylua.toml redis/src/lua
 

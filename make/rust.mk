@@ -2,7 +2,7 @@
 
 lint: lint-rust lint-shell lint-docs
 check: check-rust check-loom
-bench: bench-engine
+benchmarks: bench-engine
 format: format-rust
 
 lint-rust:

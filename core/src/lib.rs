@@ -41,5 +41,6 @@ pub use top_keys::{KeyCount, TopKeys};
 pub use wait::Turn;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/rust.md")]
 struct Manual;

@@ -16,8 +16,9 @@ template <class Call> bool throws(floodweir_result code, const char *message, Ca
 }
 
 template <class T>
-constexpr bool
-    is_handle = sizeof(T) == sizeof(void *) &&
-                !std::is_copy_constructible_v<T> && std::is_nothrow_move_constructible_v<T>;
+constexpr bool is_move_only =
+    !std::is_copy_constructible_v<T> && std::is_nothrow_move_constructible_v<T>;
+
+template <class T> constexpr bool is_handle = is_move_only<T> && sizeof(T) == sizeof(void *);
 
 #endif

@@ -159,7 +159,7 @@ fn oversized_files_are_refused() {
 #[test]
 fn the_manuals_examples_load_and_it_names_every_setting_and_series() {
     let manual = include_str!("../../../docs/rules.md");
-    for block in manual.split("```yaml").skip(1) {
+    for block in [manual, include_str!("../../../README.md")].concat().split("```yaml").skip(1) {
         assert!(!read(block.split("```").next().unwrap()).rules.is_empty());
     }
     for field in schema() {
