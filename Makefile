@@ -19,6 +19,7 @@ help:
 	@echo 'make test                 every linter (make lint) and test (make check)'
 	@echo 'make format               format the code of every language'
 	@echo 'make bench                every benchmark, beside its peers'
+	@echo 'make soak, make fuzz      the long tests, which make test leaves out'
 	@echo 'make install PREFIX=DIR   the C library, its headers and the floodweir command'
 	@echo 'make jars                 the jars, into the local Maven repository'
 

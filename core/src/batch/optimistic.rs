@@ -7,7 +7,7 @@ use super::{Charge, Now};
 use crate::Algorithm;
 use crate::operation::Context;
 use crate::published::{Shape, Version};
-use crate::store::{apply_in_slot, apply_to_absent};
+use crate::store::apply_to_absent;
 use crate::table::Miss;
 
 /// Why nothing was charged.
@@ -55,34 +55,25 @@ fn charge_as(
         Err(Miss::Busy) => return Err(Failure::Busy),
         Err(Miss::Absent) => return charge_new_key(part, rest, now),
     };
-    let now_here = now.on(&store.clock);
+    let time = now.on(&store.clock);
+    let is_log = shape.algorithm == Algorithm::SlidingLog;
+    let hold = if is_log { store.hold_log(&seen, version) } else { seen.try_hold() };
+    let hold = hold.ok_or(Failure::Busy)?;
     let rule = store.published.read(shape);
     if !store.published.is_current(version) {
         return Err(Failure::Busy);
     }
-    let at = Context { rule: &rule, digest: part.digest, now: now_here };
-    let mut charge_rest = || if rest.is_empty() { Ok(()) } else { charge(rest, now) };
-
-    if shape.algorithm == Algorithm::SlidingLog {
-        // A log changes in place, so it is only looked at on the way in.
-        let hold = store.hold_log(&seen, version).ok_or(Failure::Busy)?;
-        if !store.apply(&part.check(false), seen.state, at).0.is_allowed() {
-            return Err(Failure::Refused);
-        }
-        charge_rest()?;
-        let (decision, next) = store.apply(&part.check(true), seen.state, at);
-        part.decision = decision;
-        hold.write(&seen.slot, next.unwrap_or(seen.state));
-    } else {
-        let (decision, next) = apply_in_slot(shape.algorithm, &part.check(true), seen.state, at);
-        if !decision.is_allowed() {
-            return Err(Failure::Refused);
-        }
-        let hold = seen.try_hold().ok_or(Failure::Busy)?;
-        part.decision = decision;
-        charge_rest()?;
-        hold.write(&seen.slot, next.unwrap_or(seen.state));
+    let at = Context { rule: &rule, digest: part.digest, now: time };
+    // Only the outcome is worked out on the way in, as the next hold would wait for the figures.
+    if !store.apply_as(shape.algorithm, &part.check(false), seen.state, at).0.is_allowed() {
+        return Err(Failure::Refused);
     }
+    if !rest.is_empty() {
+        charge(rest, now)?;
+    }
+    let (decision, next) = store.apply_as(shape.algorithm, &part.check(true), seen.state, at);
+    hold.write(&seen.slot, next.unwrap_or(seen.state));
+    part.decision = decision;
     Ok(())
 }
 

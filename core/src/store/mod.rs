@@ -232,7 +232,18 @@ impl Store {
         state: u128,
         at: Context<'_>,
     ) -> (O::Output, Option<u128>) {
-        match at.rule.algorithm {
+        self.apply_as(at.rule.algorithm, operation, state, at)
+    }
+
+    #[inline(always)]
+    pub(crate) fn apply_as<O: Operation>(
+        &self,
+        algorithm: Algorithm,
+        operation: &O,
+        state: u128,
+        at: Context<'_>,
+    ) -> (O::Output, Option<u128>) {
+        match algorithm {
             Algorithm::SlidingLog => {
                 let (output, state) = self.logs.apply(operation, state, at);
                 (output, Some(state))
@@ -245,7 +256,7 @@ impl Store {
 /// Applies an operation to a state that is whole in its slot, which a log's is not. The algorithm
 /// comes apart from its rule so that a constant one leaves only its own code.
 #[inline(always)]
-pub(crate) fn apply_in_slot<O: Operation>(
+fn apply_in_slot<O: Operation>(
     algorithm: Algorithm,
     operation: &O,
     state: u128,
