@@ -8,7 +8,7 @@ use crate::thread;
 
 static STRIPES: LazyLock<usize> = LazyLock::new(|| {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    (cores + 2).next_power_of_two().min(thread::LOW_NUMBERS)
+    (2 * cores).next_power_of_two().clamp(8, thread::LOW_NUMBERS)
 });
 
 /// A count that many threads add to without fighting over one cache line.

@@ -6,6 +6,24 @@ pub(crate) use real::*;
 #[cfg(floodweir_loom)]
 pub(crate) use modelled::*;
 
+/// Counts the races that a call has lost.
+#[derive(Default)]
+pub(crate) struct Retries(usize);
+
+impl Retries {
+    /// Pauses before another try, or returns false if it is time to queue for a mutex.
+    ///
+    /// A rival that gets a few calls in alone saves both threads more than the pause costs. It never
+    /// yields: on a crowded core, that costs every other thread's time slice.
+    #[cold]
+    pub(crate) fn give_way(&mut self) -> bool {
+        let Some(&spins) = PAUSES.get(self.0) else { return false };
+        (0..spins).for_each(|_| std::hint::spin_loop());
+        self.0 += 1;
+        true
+    }
+}
+
 #[cfg(not(floodweir_loom))]
 mod real {
     pub(crate) use std::sync::atomic::{AtomicU32, AtomicU64, fence};
@@ -13,12 +31,8 @@ mod real {
     pub(crate) use crossbeam_utils::Backoff;
     pub(crate) use parking_lot::{Mutex, MutexGuard};
 
-    /// Pauses after losing a race. A rival that gets a few calls in alone saves both threads more
-    /// than the pause costs.
-    #[cold]
-    pub(crate) fn give_way(backoff: &Backoff) {
-        (0..5).for_each(|_| backoff.snooze());
-    }
+    /// How long to pause after each lost race, in spins.
+    pub(super) const PAUSES: &[u32] = &[32, 64, 128, 128];
 }
 
 #[cfg(floodweir_loom)]
@@ -42,25 +56,20 @@ mod modelled {
         }
     }
 
-    pub(crate) fn give_way(backoff: &Backoff) {
-        backoff.0.set(true);
-    }
+    /// One retry keeps the number of interleavings small.
+    pub(super) const PAUSES: &[u32] = &[0];
 
-    /// Gives up after one round, which keeps the number of interleavings small.
-    pub(crate) struct Backoff(std::cell::Cell<bool>);
+    pub(crate) struct Backoff;
 
     impl Backoff {
         pub(crate) fn new() -> Self {
-            Self(false.into())
+            Self
         }
+
+        pub(crate) fn reset(&self) {}
 
         pub(crate) fn snooze(&self) {
-            self.0.set(true);
             loom::thread::yield_now();
-        }
-
-        pub(crate) fn is_completed(&self) -> bool {
-            self.0.get()
         }
     }
 }

@@ -24,7 +24,12 @@ pub(crate) fn last_call_wrote() -> bool {
 
 #[inline(always)]
 pub(crate) fn note_call(wrote: bool) {
-    LOCAL.with(|local| local.wrote.set(wrote));
+    // A shared library's thread storage is on the heap, where two threads' can share a cache line.
+    LOCAL.with(|local| {
+        if local.wrote.get() != wrote {
+            local.wrote.set(wrote)
+        }
+    });
 }
 
 /// A number that no other live thread has, once [`take_number`] has run.

@@ -12,7 +12,7 @@ use std::time::Duration;
 use self::optimistic::Failure;
 use crate::clock::nanos;
 use crate::operation::{Check, Patience};
-use crate::sync::{Backoff, give_way};
+use crate::sync::Retries;
 use crate::thread::{last_call_wrote, note_call};
 
 use crate::{Clock, Decision, Limiter, Outcome};
@@ -117,10 +117,12 @@ fn charge_with_care(parts: &mut [Charge<'_>], mut failure: Option<Failure>) -> O
         only.decision = only.limiter.store.run(only.digest, only.check(true));
         return refuser(parts);
     }
-    let backoff = Backoff::new();
-    while is_simple(parts) && failure != Some(Failure::NoRoom) && !backoff.is_completed() {
+    let mut retries = Retries::default();
+    while is_simple(parts) && failure != Some(Failure::NoRoom) {
         if failure == Some(Failure::Busy) {
-            give_way(&backoff);
+            if !retries.give_way() {
+                break;
+            }
         } else if let Some(refuser) = peek_all(parts) {
             note_call(false);
             return Some(refuser);

@@ -17,7 +17,7 @@ use crate::algorithm::{Bucket, FixedWindow, Log, Rule, SlidingCounter, SlidingLo
 use crate::logs::Logs;
 use crate::operation::{Adjust, Check, Context, NewKey, Operation};
 use crate::published::{Published, Shape, Version};
-use crate::sync::{Backoff, give_way};
+use crate::sync::Retries;
 use crate::table::{self, Hold, LockedShard, Miss, Seen, Table};
 use crate::thread::{last_call_wrote, note_call};
 use crate::{Algorithm, Clock, Decision, OnFull};
@@ -85,13 +85,8 @@ impl Store {
         digest: u64,
         operation: O,
     ) -> O::Output {
-        let backoff = Backoff::new();
-        loop {
-            match miss {
-                None => {}
-                Some(Miss::Busy) if !backoff.is_completed() => give_way(&backoff),
-                Some(_) => break,
-            }
+        let mut retries = Retries::default();
+        while miss.is_none_or(|miss| miss == Miss::Busy && retries.give_way()) {
             let version = self.published.version();
             let Some(shape) = version.shape() else { break };
             macro_rules! attempt {

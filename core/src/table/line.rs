@@ -94,10 +94,15 @@ impl Line {
 
     /// Takes the line, waiting for its holder. Only the holder of the shard's mutex may wait.
     pub(super) fn hold(&self) -> HeldLine<'_> {
-        let backoff = Backoff::new();
+        let (backoff, mut last) = (Backoff::new(), 0);
         loop {
-            if let Some(held) = self.try_hold(self.sequence() & !1) {
+            let sequence = self.sequence();
+            if let Some(held) = self.try_hold(sequence & !1) {
                 return held;
+            }
+            // Only a holder that makes no progress is worth yielding the core to.
+            if std::mem::replace(&mut last, sequence) != sequence {
+                backoff.reset();
             }
             backoff.snooze();
         }
