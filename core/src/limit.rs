@@ -28,8 +28,9 @@ impl Algorithm {
     pub(crate) const ALL: [Self; 5] =
         [Self::Gcra, Self::LeakyBucket, Self::FixedWindow, Self::SlidingCounter, Self::SlidingLog];
 
+    /// Whether it is a token or leaky bucket, the two that can promise a call a later turn.
     #[inline]
-    pub(crate) fn is_bucket(self) -> bool {
+    pub fn is_bucket(self) -> bool {
         matches!(self, Self::Gcra | Self::LeakyBucket)
     }
 }

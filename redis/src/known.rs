@@ -9,7 +9,7 @@ use floodweir::{Algorithm, Decision, MemoryBudget};
 
 use crate::answer::Answers;
 use crate::charge::{Ask, ENFORCING};
-use crate::snapshot::{Snapshot, is_bucket, micros};
+use crate::snapshot::{Snapshot, micros};
 use crate::{Answer, Charge, Source};
 
 /// How long Redis's word is trusted.
@@ -74,7 +74,7 @@ impl Denial {
                 return None;
             }
             wait = state.wait(ask.cost);
-            if wait <= if is_bucket(limit) { micros(ask.max_wait) } else { 0 } {
+            if wait <= if limit.algorithm().is_bucket() { micros(ask.max_wait) } else { 0 } {
                 return None;
             }
         }

@@ -18,10 +18,6 @@ pub(crate) struct Snapshot {
     pub z: u64,
 }
 
-pub(crate) fn is_bucket(limit: Limit) -> bool {
-    matches!(limit.algorithm(), Algorithm::Gcra | Algorithm::LeakyBucket)
-}
-
 pub(crate) fn micros(duration: Duration) -> u64 {
     duration.as_micros().try_into().unwrap_or(u64::MAX)
 }

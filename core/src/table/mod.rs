@@ -23,8 +23,8 @@ mod shard;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
+use self::arena::Arena;
 pub(crate) use self::arena::prefetch;
-use self::arena::{Arena, Lines};
 use self::line::{AGE, HeldLine, Line, Search};
 pub(crate) use self::shard::LockedShard;
 use self::shard::Shard;
@@ -107,7 +107,7 @@ impl<T> Table<T> {
                     return if line.unchanged_since(sequence) { Ok(seen) } else { Err(Miss::Busy) };
                 }
                 Search::Vacant(_) => return Err(Miss::Absent),
-                Search::Full => index = next(index, lines),
+                Search::Full => index = next(index, lines.len()),
             }
             line = lines.get(index).filter(|_| index != home).ok_or(Miss::Absent)?;
         }
@@ -164,8 +164,8 @@ fn home(digest: u64, lines: usize) -> usize {
 }
 
 #[inline(always)]
-fn next(index: usize, lines: Lines<'_>) -> usize {
-    if index + 1 == lines.len() { 0 } else { index + 1 }
+fn next(index: usize, lines: usize) -> usize {
+    if index + 1 == lines { 0 } else { index + 1 }
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -53,9 +53,13 @@ impl<'t, T> LockedShard<'t, T> {
         self.table.arena.lines(self.index)
     }
 
+    fn slots(&self, wide: bool) -> usize {
+        self.lines().len() * slots_per_line(wide)
+    }
+
     /// How many keys the shard takes before its next sweep.
     fn room(&self, wide: bool) -> usize {
-        (self.lines().len() * slots_per_line(wide) * FULL_LOAD / 100).min(self.table.quota())
+        (self.slots(wide) * FULL_LOAD / 100).min(self.table.quota())
     }
 
     fn batch(&self, wide: bool) -> usize {
@@ -71,7 +75,7 @@ impl<'t, T> LockedShard<'t, T> {
             match line.search(digest, wide) {
                 Search::Found(slot) => return Ok(Slot { line, slot, wide }),
                 Search::Vacant(slot) => return Err(Some(Slot { line, slot, wide })),
-                Search::Full => index = next(index, lines),
+                Search::Full => index = next(index, lines.len()),
             }
         }
         Err(None)
@@ -121,7 +125,7 @@ impl<'t, T> LockedShard<'t, T> {
         if now >= self.shard.crowded_until {
             self.sweep(newcomers, (wide, wide), |_, state| state, ledger, now);
         }
-        let slots = self.lines().len() * slots_per_line(wide);
+        let slots = self.slots(wide);
         match self.table.on_full() {
             _ if self.has_room(newcomers, wide) => Ok(()),
             OnFull::Refuse => Err(self.shard.crowded_until.saturating_sub(now).max(1)),
@@ -177,7 +181,7 @@ impl<'t, T> LockedShard<'t, T> {
         for entry in entries {
             let mut index = home(entry.tag, held.len());
             while usize::from(filled[index]) == slots_per_line(wide) {
-                index = if index + 1 == held.len() { 0 } else { index + 1 };
+                index = next(index, held.len());
             }
             let age = ((entry.tag & AGE).max(JUST_CALLED) + 1).min(AGE);
             held[index].set_tag(filled[index].into(), entry.tag & !AGE | age);
@@ -214,7 +218,7 @@ impl<'t, T> LockedShard<'t, T> {
 
     /// If too little room is left, evicts, or else works out when enough keys will have recovered.
     fn thin_out(&mut self, entries: &mut Vec<Entry>, wide: bool, ledger: &impl Ledger, now: u64) {
-        let (room, slots) = (self.room(wide), self.lines().len() * slots_per_line(wide));
+        let (room, slots) = (self.room(wide), self.slots(wide));
         let batch = self.batch(wide);
         (self.shard.crowded_until, self.shard.reliefs) = (0, 0);
         if self.table.on_full() == OnFull::Evict || entries.len() > slots {
