@@ -1,7 +1,7 @@
 //! Several limits and keys in one call, all or nothing.
 //!
 //! Every key's line is held before any is written, so no other call sees a part of the charge. The
-//! first try takes no mutex and never waits. The second locks shards in one global order.
+//! first try never waits, for a line or a mutex. The second locks shards in one global order.
 
 mod locked;
 mod optimistic;

@@ -142,6 +142,7 @@ impl Store {
         if let Some(state) = state {
             seen.try_hold().ok_or(Miss::Busy)?.write(&seen.slot, state);
         } else if seen.is_idle() {
+            // The locked path records that the key has called.
             return Err(Miss::Absent);
         }
         Ok(output)

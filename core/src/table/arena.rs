@@ -1,4 +1,4 @@
-//! The memory of every shard's lines, and the only `unsafe` code in the crate.
+//! The memory of every shard's lines, and the only `unsafe` code in the table.
 //!
 //! Lines come in stages that double in size. A stage is one anonymous mapping with an equal run of
 //! lines for each shard, and only the pages in use are resident. No line moves or is freed before
