@@ -5,12 +5,14 @@ use std::ptr;
 use floodweir_redis::{
     Answer, Event, Fleet, OnFailure, Options, Pending, Receipt, SharedLimiter, Source, Stats,
 };
+use floodweir_rules::Event as RulesEvent;
+use serde_json::json;
 
 use crate::boundary::{Bytes, Class, Failure, Handle, Jvm, Owned, export, optional};
 use crate::callback::{Callback, Consumer};
 use crate::frame::Frame;
 use crate::reply::{self, Reply, put};
-use crate::{credentials, limit, limiter};
+use crate::{credentials, limit, limiter, operations};
 
 /// In the order of `OnFailure.java`.
 const ON_FAILURE: [OnFailure; 3] = [OnFailure::Local, OnFailure::Open, OnFailure::Closed];
@@ -53,20 +55,36 @@ impl Reply for Answer {
 
 impl Reply for Stats {
     fn write(&self, out: &mut Vec<u8>) {
-        put!(out, self.breaker_open, u64::from(self.nodes), self.in_flight, self.calls);
-        put!(out, self.known_denials, self.degraded, self.errors, self.timeouts, self.shed);
-        put!(out, self.outages, self.latency_p50, self.latency_p95, self.latency_p99, self.outage);
+        let fields = json!({
+            "breaker_open": self.breaker_open,
+            "outage": self.outage,
+            "nodes": self.nodes,
+            "in_flight": self.in_flight,
+            "calls": self.calls,
+            "known_denials": self.known_denials,
+            "leased": self.leased,
+            "degraded": self.degraded,
+            "errors": self.errors,
+            "timeouts": self.timeouts,
+            "shed": self.shed,
+            "outages": self.outages,
+            "p50": self.latency_p50.as_secs_f64(),
+            "p95": self.latency_p95.as_secs_f64(),
+            "p99": self.latency_p99.as_secs_f64(),
+        });
+        put!(out, fields);
     }
 }
 
+/// Java has one type for the events of a fleet and of rules.
 impl Reply for Event {
     fn write(&self, out: &mut Vec<u8>) {
-        put!(out, self.to_string());
-        match self {
-            Event::OutageStarted { cause } => put!(out, 0u64, cause),
-            Event::OutageEnded { lasted } => put!(out, 1u64, lasted),
-            other => put!(out, 2u64, other.to_string()),
-        }
+        let event = match self.clone() {
+            Event::OutageStarted { cause } => RulesEvent::RedisDown { error: cause },
+            Event::OutageEnded { lasted } => RulesEvent::RedisUp { after: lasted },
+            other => RulesEvent::Warning { message: other.to_string() },
+        };
+        put!(out, operations::with_line(&event, self));
     }
 }
 

@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use floodweir::{
-    Charge, Decision, KeyCount, Limiter, ManualClock, MemoryBudget, OnFull, Outcome, Receipt,
-    Stats, Turn,
+    Charge, Decision, KeyCount, Limiter, ManualClock, MemoryBudget, OnFull, Outcome, Receipt, Turn,
 };
+use serde_json::{Value, json};
 use smallvec::SmallVec;
 
 use crate::boundary::{Bytes, Class, Handle, Jvm, Owned, export, optional};
 use crate::frame::{Frame, Writer};
 use crate::limit;
-use crate::reply::{self, Reply, put};
+use crate::reply;
 
 const DECISION_WORDS: usize = 10;
 
@@ -45,18 +45,6 @@ fn leave(frame: &mut Frame, decision: &Decision) {
 
 fn receipt(frame: &Frame) -> Receipt {
     Receipt::from_words(frame.read().numbers())
-}
-
-impl Reply for Stats {
-    fn write(&self, out: &mut Vec<u8>) {
-        put!(out, self.allowed, self.denied, self.keys, self.bytes, self.evicted);
-    }
-}
-
-impl Reply for KeyCount {
-    fn write(&self, out: &mut Vec<u8>) {
-        put!(out, &*String::from_utf8_lossy(&self.key), self.count);
-    }
 }
 
 #[unsafe(no_mangle)]
@@ -280,7 +268,17 @@ extern "system" fn Java_io_floodweir_Native_stats(
     _: Class,
     limiter: Handle<Limiter>,
 ) -> Bytes {
-    jvm.fence(|| reply::send(jvm, &limiter.stats()))
+    jvm.fence(|| {
+        let stats = limiter.stats();
+        let fields = json!({
+            "allowed": stats.allowed,
+            "denied": stats.denied,
+            "keys": stats.keys,
+            "bytes": stats.bytes,
+            "evicted": stats.evicted,
+        });
+        reply::send(jvm, &fields)
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -289,5 +287,7 @@ extern "system" fn Java_io_floodweir_Native_mostDenied(
     _: Class,
     limiter: Handle<Limiter>,
 ) -> Bytes {
-    jvm.fence(|| reply::send(jvm, &limiter.most_denied()))
+    let fields =
+        |top: KeyCount| json!({"key": String::from_utf8_lossy(&top.key), "count": top.count});
+    jvm.fence(|| reply::send(jvm, &Value::from_iter(limiter.most_denied().into_iter().map(fields))))
 }

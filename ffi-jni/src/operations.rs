@@ -1,80 +1,19 @@
-//! What operators see of `Rules`. Each value is written in the order of its Java record.
+//! What operators see of `Rules`.
 
-use floodweir_rules::{
-    Description, Event, KeyState, LimitState, Offender, RedisMetrics, Refusal, RuleDescription,
-    Rules, Sample, Signals,
-};
+use floodweir_rules::{Event, Rules, Signals};
+use serde_json::{Value, json};
 
 use crate::boundary::{Bytes, Class, Handle, Jvm};
 use crate::callback::Consumer;
 use crate::fleet::answer;
 use crate::frame::Frame;
-use crate::reply::{self, Reply, put};
-use crate::ticket;
+use crate::reply::{self, Named};
 
-impl Reply for Description {
-    fn write(&self, out: &mut Vec<u8>) {
-        put!(out, self.rules, self.limiters, self.exclude, self.exempt);
-        put!(out, self.trusted_proxies, self.redis);
-    }
-}
-
-impl Reply for RuleDescription {
-    fn write(&self, out: &mut Vec<u8>) {
-        put!(out, self.name, self.matches, self.key, self.limits, self.plans, self.mode.as_str());
-        put!(out, self.shared, self.needs_identity, self.count_status, self.settings);
-    }
-}
-
-impl Reply for Sample {
-    fn write(&self, out: &mut Vec<u8>) {
-        put!(out, self.name, self.help, self.counter, self.labels, self.value);
-    }
-}
-
-impl Reply for RedisMetrics {
-    fn write(&self, out: &mut Vec<u8>) {
-        put!(out, self.up, self.breaker_open, self.nodes, self.calls, self.errors, self.degraded);
-        put!(out, self.p50, self.p95, self.p99);
-    }
-}
-
-impl Reply for Offender {
-    fn write(&self, out: &mut Vec<u8>) {
-        put!(out, self.rule, self.identity, self.count);
-    }
-}
-
-impl Reply for KeyState {
-    fn write(&self, out: &mut Vec<u8>) {
-        put!(out, self.rule, self.identity, self.limits, self.banned_for, self.shared);
-    }
-}
-
-impl Reply for LimitState {
-    fn write(&self, out: &mut Vec<u8>) {
-        put!(out, self.limit, self.remaining, self.reset_after);
-    }
-}
-
-impl Reply for Event {
-    fn write(&self, out: &mut Vec<u8>) {
-        put!(out, self.to_string());
-        match self {
-            Event::RedisDown { error } => put!(out, 0u64, error),
-            Event::RedisUp { after } => put!(out, 1u64, after),
-            Event::Warning { message } => put!(out, 2u64, message),
-            Event::Refusal(refusal) => put!(out, 3u64, refusal),
-        }
-    }
-}
-
-impl Reply for Refusal {
-    fn write(&self, out: &mut Vec<u8>) {
-        put!(out, self.time, self.identity, self.rule, self.endpoint, self.limit, self.window);
-        put!(out, self.used, self.cost, self.mode.as_str(), ticket::ordinal(self.decision));
-        put!(out, self.retry_after, self.suppressed);
-    }
+/// An event's fields, and the `line` that each of Java's events has.
+pub fn with_line(event: &Event, line: &impl ToString) -> Value {
+    let mut fields = json!(event);
+    fields["line"] = line.to_string().into();
+    fields
 }
 
 #[unsafe(no_mangle)]
@@ -97,7 +36,7 @@ extern "system" fn Java_io_floodweir_Native_rulesDescribe(
     _: Class,
     rules: Handle<Rules>,
 ) -> Bytes {
-    jvm.fence(|| reply::send(jvm, &rules.describe()))
+    jvm.fence(|| reply::send(jvm, &Named(rules.describe())))
 }
 
 #[unsafe(no_mangle)]
@@ -106,7 +45,7 @@ extern "system" fn Java_io_floodweir_Native_rulesMetrics(
     _: Class,
     rules: Handle<Rules>,
 ) -> Bytes {
-    jvm.fence(|| reply::send(jvm, &rules.metrics().samples()))
+    jvm.fence(|| reply::send(jvm, &Named(rules.metrics().samples())))
 }
 
 #[unsafe(no_mangle)]
@@ -124,7 +63,7 @@ extern "system" fn Java_io_floodweir_Native_rulesRedis(
     _: Class,
     rules: Handle<Rules>,
 ) -> Bytes {
-    jvm.fence(|| reply::send(jvm, &rules.metrics().redis))
+    jvm.fence(|| reply::send(jvm, &Named(rules.metrics().redis)))
 }
 
 #[unsafe(no_mangle)]
@@ -133,7 +72,7 @@ extern "system" fn Java_io_floodweir_Native_rulesTopRefused(
     _: Class,
     rules: Handle<Rules>,
 ) -> Bytes {
-    jvm.fence(|| reply::send(jvm, &rules.top_refused()))
+    jvm.fence(|| reply::send(jvm, &Named(rules.top_refused())))
 }
 
 #[unsafe(no_mangle)]
@@ -142,7 +81,10 @@ extern "system" fn Java_io_floodweir_Native_rulesDrainEvents(
     _: Class,
     rules: Handle<Rules>,
 ) -> Bytes {
-    jvm.fence(|| reply::send(jvm, &rules.drain_events()))
+    jvm.fence(|| {
+        let events = rules.drain_events();
+        reply::send(jvm, &Value::from_iter(events.iter().map(|event| with_line(event, event))))
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -155,7 +97,7 @@ extern "system" fn Java_io_floodweir_Native_rulesPeek(
 ) -> Bytes {
     jvm.fence(|| {
         let mut input = frame.read();
-        answer(jvm, rules.peek(input.text(), input.text(), input.text())?, later)
+        answer(jvm, rules.peek(input.text(), input.text(), input.text())?.map(Named), later)
     })
 }
 

@@ -1,6 +1,11 @@
-//! Results as `Reply.java` reads them: little-endian words, and texts and lists after their lengths.
+//! Results as `Reply.java` reads them: little-endian words, and texts after their lengths.
+//!
+//! What a request needs goes by position, with `put!`. Everything else is [`Named`].
 
 use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::Value;
 
 use crate::boundary::{Bytes, Failure, Jvm};
 
@@ -42,21 +47,9 @@ impl Reply for u64 {
     }
 }
 
-impl Reply for u16 {
-    fn write(&self, out: &mut Vec<u8>) {
-        put!(out, u64::from(*self));
-    }
-}
-
 impl Reply for bool {
     fn write(&self, out: &mut Vec<u8>) {
         put!(out, u64::from(*self));
-    }
-}
-
-impl Reply for f64 {
-    fn write(&self, out: &mut Vec<u8>) {
-        put!(out, self.to_bits());
     }
 }
 
@@ -109,21 +102,35 @@ impl<T: Reply, E: Reply> Reply for Result<T, E> {
     }
 }
 
-impl<T: Reply> Reply for [T] {
+/// A value that crosses with the names of its fields, for `Records.java` to bind.
+pub struct Named<T>(pub T);
+
+impl<T: Serialize> Reply for Named<T> {
     fn write(&self, out: &mut Vec<u8>) {
-        put!(out, self.len() as u64);
-        self.iter().for_each(|item| put!(out, item));
+        put!(out, serde_json::to_value(&self.0).expect("only maps with odd keys fail"));
     }
 }
 
-impl<T: Reply> Reply for Vec<T> {
+/// A letter for the type, and then the value.
+impl Reply for Value {
     fn write(&self, out: &mut Vec<u8>) {
-        put!(out, self.as_slice());
-    }
-}
-
-impl<A: Reply, B: Reply> Reply for (A, B) {
-    fn write(&self, out: &mut Vec<u8>) {
-        put!(out, self.0, self.1);
+        let letter = u64::from;
+        match self {
+            Value::Null => put!(out, letter('n')),
+            Value::Bool(flag) => put!(out, letter('b'), flag),
+            Value::String(text) => put!(out, letter('s'), text),
+            Value::Number(number) => match number.as_u64().or(number.as_i64().map(|n| n as u64)) {
+                Some(integer) => put!(out, letter('i'), integer),
+                None => put!(out, letter('f'), number.as_f64().unwrap_or(f64::NAN).to_bits()),
+            },
+            Value::Array(items) => {
+                put!(out, letter('['), items.len() as u64);
+                items.iter().for_each(|item| put!(out, item));
+            }
+            Value::Object(fields) => {
+                put!(out, letter('{'), fields.len() as u64);
+                fields.iter().for_each(|(name, value)| put!(out, name, value));
+            }
+        }
     }
 }

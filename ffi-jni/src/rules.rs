@@ -1,14 +1,14 @@
 //! Loading `Rules`.
 
 use floodweir::ManualClock;
-use floodweir_rules::{Config, Entry, Error, Field, Needs, Options, Problem, Rules};
+use floodweir_rules::{Config, Entry, Error, Options, Rules};
 
 use crate::boundary::{Bytes, Class, Handle, Jvm, Owned, export};
 use crate::callback::Consumer;
 use crate::credentials;
 use crate::frame::{Frame, Reader};
 use crate::limit;
-use crate::reply::{self, Reply, put};
+use crate::reply::{self, Named, Reply, put};
 
 fn config(mut input: Reader) -> Result<Config, Error> {
     if input.flag() {
@@ -23,33 +23,13 @@ fn config(mut input: Reader) -> Result<Config, Error> {
 
 impl Reply for Error {
     fn write(&self, out: &mut Vec<u8>) {
-        put!(out, self.to_string(), self.problems());
-    }
-}
-
-impl Reply for Problem {
-    fn write(&self, out: &mut Vec<u8>) {
-        put!(out, self.origin, self.name, self.message);
-    }
-}
-
-impl Reply for Field {
-    fn write(&self, out: &mut Vec<u8>) {
-        put!(out, self.name, self.kind, self.default, self.values, self.description);
-    }
-}
-
-impl Reply for Needs {
-    fn write(&self, out: &mut Vec<u8>) {
-        put!(out, self.headers, self.post_headers, self.options_headers);
-        put!(out, self.params, self.attrs, self.identity, self.end);
-        put!(out, self.cpu, self.queue, self.in_flight, self.redis, self.waits);
+        put!(out, self.to_string(), Named(self.problems()));
     }
 }
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_io_floodweir_Native_configSchema(jvm: Jvm, _: Class) -> Bytes {
-    jvm.fence(|| reply::send(jvm, &floodweir_rules::schema()))
+    jvm.fence(|| reply::send(jvm, &Named(floodweir_rules::schema())))
 }
 
 #[unsafe(no_mangle)]
@@ -58,7 +38,7 @@ extern "system" fn Java_io_floodweir_Native_configValidate(
     _: Class,
     frame: Frame,
 ) -> Bytes {
-    jvm.fence(|| reply::send(jvm, &config(frame.read()).map(|config| config.describe())))
+    jvm.fence(|| reply::send(jvm, &config(frame.read()).map(|config| Named(config.describe()))))
 }
 
 #[unsafe(no_mangle)]
@@ -103,7 +83,7 @@ extern "system" fn Java_io_floodweir_Native_rulesNeeds(
     _: Class,
     rules: Handle<Rules>,
 ) -> Bytes {
-    jvm.fence(|| reply::send(jvm, &rules.needs()))
+    jvm.fence(|| reply::send(jvm, &Named(rules.needs())))
 }
 
 #[unsafe(no_mangle)]

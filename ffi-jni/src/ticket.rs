@@ -150,7 +150,7 @@ impl Reply for Verdict {
 }
 
 /// In the order of `Verdict.Reason`.
-pub fn ordinal(reason: Reason) -> u64 {
+fn ordinal(reason: Reason) -> u64 {
     match reason {
         Reason::Allowed => 0,
         Reason::TooCostly => 2,

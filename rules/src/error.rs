@@ -4,6 +4,7 @@ use std::fmt;
 
 /// One mistake in the rules.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Problem {
     /// Where it was written, such as `rules.yml:12:5`.
     pub origin: String,

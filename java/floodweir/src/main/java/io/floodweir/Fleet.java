@@ -26,6 +26,7 @@ public final class Fleet implements AutoCloseable {
    * @param inFlight calls that wait for Redis now
    * @param calls calls sent to Redis
    * @param knownDenials calls refused by what Redis said in the last second
+   * @param leased charges paid from a lease
    * @param degraded calls decided by {@link OnFailure}
    * @param errors calls that failed, time-outs included
    * @param timeouts calls that missed the deadline
@@ -42,6 +43,7 @@ public final class Fleet implements AutoCloseable {
       long inFlight,
       long calls,
       long knownDenials,
+      long leased,
       long degraded,
       long errors,
       long timeouts,
@@ -78,22 +80,7 @@ public final class Fleet implements AutoCloseable {
 
   /** The connection's state and counts. */
   public Stats stats() {
-    Reply r = handle.reply(Native::fleetStats);
-    return new Stats(
-        r.flag(),
-        r.number(),
-        r.number(),
-        r.number(),
-        r.number(),
-        r.number(),
-        r.number(),
-        r.number(),
-        r.number(),
-        r.number(),
-        r.duration(),
-        r.duration(),
-        r.duration(),
-        r.optional(Reply::text));
+    return handle.reply(Native::fleetStats).as(Stats.class);
   }
 
   /** Answers every pending call and joins the thread. Its limiters then decide as in an outage. */
@@ -172,7 +159,7 @@ public final class Fleet implements AutoCloseable {
     public synchronized void accept(byte[] event) {
       last =
           last.whenCompleteAsync(
-              (unused, error) -> listener.accept(Events.read(new Reply(event))), Async.POOL);
+              (unused, error) -> listener.accept(new Reply(event).as(Event.class)), Async.POOL);
     }
   }
 }

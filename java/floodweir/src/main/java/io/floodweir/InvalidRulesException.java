@@ -28,8 +28,7 @@ public final class InvalidRulesException extends IllegalArgumentException {
   static Reply check(byte[] result) {
     Reply reply = new Reply(result);
     if (!reply.flag()) {
-      throw new InvalidRulesException(
-          reply.text(), reply.list(r -> new Problem(r.text(), r.text(), r.text())));
+      throw new InvalidRulesException(reply.text(), reply.listOf(Problem.class));
     }
     return reply;
   }

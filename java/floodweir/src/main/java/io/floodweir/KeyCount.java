@@ -6,8 +6,4 @@ package io.floodweir;
  * @param key the key, read as UTF-8
  * @param count an estimate of its denials
  */
-public record KeyCount(String key, long count) {
-  static KeyCount read(Reply r) {
-    return new KeyCount(r.text(), r.number());
-  }
-}
+public record KeyCount(String key, long count) {}

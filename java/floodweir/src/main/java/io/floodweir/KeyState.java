@@ -28,13 +28,4 @@ public record KeyState(
    * @param resetAfter how long until the whole capacity is available
    */
   public record LimitState(String limit, long remaining, Duration resetAfter) {}
-
-  static KeyState read(Reply r) {
-    return new KeyState(
-        r.text(),
-        r.text(),
-        r.list(each -> new LimitState(each.text(), each.number(), each.duration())),
-        r.optional(Reply::duration),
-        r.flag());
-  }
 }

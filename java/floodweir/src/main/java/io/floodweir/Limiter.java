@@ -239,12 +239,12 @@ public final class Limiter implements AutoCloseable {
 
   /** Counts since the limiter was made. */
   public LimiterStats stats() {
-    return LimiterStats.read(handle.reply(Native::stats));
+    return handle.reply(Native::stats).as(LimiterStats.class);
   }
 
   /** A sample of the most denied keys, highest first: at most 64, with names cut to 128 bytes. */
   public List<KeyCount> mostDenied() {
-    return handle.reply(Native::mostDenied).list(KeyCount::read);
+    return handle.reply(Native::mostDenied).listOf(KeyCount.class);
   }
 
   /**

@@ -9,8 +9,4 @@ package io.floodweir;
  * @param bytes native memory held now
  * @param evicted keys that were dropped for lack of room while they still owed
  */
-public record LimiterStats(long allowed, long denied, long keys, long bytes, long evicted) {
-  static LimiterStats read(Reply r) {
-    return new LimiterStats(r.number(), r.number(), r.number(), r.number(), r.number());
-  }
-}
+public record LimiterStats(long allowed, long denied, long keys, long bytes, long evicted) {}

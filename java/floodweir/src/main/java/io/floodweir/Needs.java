@@ -39,20 +39,4 @@ public record Needs(
     }
     return method.equalsIgnoreCase("OPTIONS") ? optionsHeaders : headers;
   }
-
-  static Needs read(Reply r) {
-    return new Needs(
-        List.copyOf(r.texts()),
-        List.copyOf(r.texts()),
-        List.copyOf(r.texts()),
-        List.copyOf(r.texts()),
-        List.copyOf(r.texts()),
-        r.flag(),
-        r.flag(),
-        r.flag(),
-        r.flag(),
-        r.flag(),
-        r.flag(),
-        r.flag());
-  }
 }

@@ -7,8 +7,4 @@ package io.floodweir;
  * @param identity such as {@code ip=192.0.2.1}, with secrets masked
  * @param count an estimate of its refusals
  */
-public record Offender(String rule, String identity, long count) {
-  static Offender read(Reply r) {
-    return new Offender(r.text(), r.text(), r.number());
-  }
-}
+public record Offender(String rule, String identity, long count) {}

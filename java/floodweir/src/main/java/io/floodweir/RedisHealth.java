@@ -1,6 +1,7 @@
 package io.floodweir;
 
 import java.time.Duration;
+import java.util.Optional;
 
 /**
  * How the Redis of {@link Rules} is doing.
@@ -11,9 +12,11 @@ import java.time.Duration;
  * @param calls calls sent to it
  * @param errors calls that failed or timed out
  * @param degraded decisions made without it
+ * @param leased charges paid from a lease
  * @param p50 the recent median latency
  * @param p95 the recent 95th percentile
  * @param p99 the recent 99th percentile
+ * @param outage the cause, while there is one
  */
 public record RedisHealth(
     boolean up,
@@ -22,20 +25,8 @@ public record RedisHealth(
     long calls,
     long errors,
     long degraded,
+    long leased,
     Duration p50,
     Duration p95,
-    Duration p99) {
-
-  static RedisHealth read(Reply r) {
-    return new RedisHealth(
-        r.flag(),
-        r.flag(),
-        r.number(),
-        r.number(),
-        r.number(),
-        r.number(),
-        r.duration(),
-        r.duration(),
-        r.duration());
-  }
-}
+    Duration p99,
+    Optional<String> outage) {}

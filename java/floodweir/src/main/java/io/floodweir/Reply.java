@@ -5,8 +5,7 @@ import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.util.ArrayList;
-import java.util.Collections;
-import java.util.LinkedHashMap;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Optional;
@@ -42,10 +41,6 @@ final class Reply {
     return (int) number();
   }
 
-  double real() {
-    return bytes.getDouble();
-  }
-
   boolean flag() {
     return number() != 0;
   }
@@ -61,27 +56,40 @@ final class Reply {
     return new String(bytes.array(), start, length, StandardCharsets.UTF_8);
   }
 
-  List<String> texts() {
-    return list(Reply::text);
-  }
-
   <T> Optional<T> optional(Function<Reply, T> value) {
     return flag() ? Optional.of(value.apply(this)) : Optional.empty();
   }
 
-  <T> List<T> list(Function<Reply, T> item) {
-    List<T> items = new ArrayList<>();
-    for (long left = number(); left > 0; left--) {
-      items.add(item.apply(this));
-    }
-    return Collections.unmodifiableList(items);
+  /** Reads a value that crossed by name. It is null if Rust's was {@code None}. */
+  <T> T as(Class<T> type) {
+    return type.cast(Records.bind(tree(), type));
   }
 
-  <T> Map<String, T> map(Function<Reply, T> value) {
-    Map<String, T> entries = new LinkedHashMap<>();
-    for (long left = number(); left > 0; left--) {
-      entries.put(text(), value.apply(this));
-    }
-    return Collections.unmodifiableMap(entries);
+  <T> List<T> listOf(Class<T> type) {
+    return ((List<?>) tree()).stream().map(item -> type.cast(Records.bind(item, type))).toList();
+  }
+
+  private Object tree() {
+    return switch (integer()) {
+      case 'b' -> flag();
+      case 's' -> text();
+      case 'i' -> number();
+      case 'f' -> bytes.getDouble();
+      case '[' -> {
+        List<Object> items = new ArrayList<>();
+        for (long left = number(); left > 0; left--) {
+          items.add(tree());
+        }
+        yield items;
+      }
+      case '{' -> {
+        Map<String, Object> fields = new HashMap<>();
+        for (long left = number(); left > 0; left--) {
+          fields.put(text(), tree());
+        }
+        yield fields;
+      }
+      default -> null;
+    };
   }
 }

@@ -17,7 +17,7 @@ public final class Rules implements AutoCloseable {
 
   private Rules(long address) {
     handle = new Handle("This set of rules", address, Native::rulesFree);
-    needs = Needs.read(handle.reply(Native::rulesNeeds));
+    needs = handle.reply(Native::rulesNeeds).as(Needs.class);
   }
 
   /**
@@ -43,7 +43,7 @@ public final class Rules implements AutoCloseable {
     try (Frame frame = handle.enter()) {
       InvalidRulesException.check(
           Native.rulesReload(handle.address, config.putInto(frame).address()));
-      needs = Needs.read(new Reply(Native.rulesNeeds(handle.address)));
+      needs = new Reply(Native.rulesNeeds(handle.address)).as(Needs.class);
     }
   }
 
@@ -138,12 +138,12 @@ public final class Rules implements AutoCloseable {
 
   /** The rules in force. */
   public RulesDescription describe() {
-    return RulesDescription.read(handle.reply(Native::rulesDescribe));
+    return handle.reply(Native::rulesDescribe).as(RulesDescription.class);
   }
 
   /** The series of {@link #prometheus()}, for a metrics library to mirror. */
   public List<Sample> metrics() {
-    return handle.reply(Native::rulesMetrics).list(Sample::read);
+    return handle.reply(Native::rulesMetrics).listOf(Sample.class);
   }
 
   /** The metrics, in Prometheus's text format. */
@@ -153,17 +153,17 @@ public final class Rules implements AutoCloseable {
 
   /** How Redis is doing, if the rules use it. */
   public Optional<RedisHealth> redis() {
-    return handle.reply(Native::rulesRedis).optional(RedisHealth::read);
+    return Optional.ofNullable(handle.reply(Native::rulesRedis).as(RedisHealth.class));
   }
 
   /** The identities that this node has refused most, highest first. */
   public List<Offender> topRefused() {
-    return handle.reply(Native::rulesTopRefused).list(Offender::read);
+    return handle.reply(Native::rulesTopRefused).listOf(Offender.class);
   }
 
   /** Takes the events since the last call, to be logged. At most 1,024 are kept. */
   public List<Event> drainEvents() {
-    return handle.reply(Native::rulesDrainEvents).list(Events::read);
+    return handle.reply(Native::rulesDrainEvents).listOf(Event.class);
   }
 
   /**
@@ -179,7 +179,7 @@ public final class Rules implements AutoCloseable {
       frame.put(name).putOrEmpty(key).putOrEmpty(plan);
       later.orNow(Native.rulesPeek(handle.address, frame.address(), later));
     }
-    return later.read(KeyState::read);
+    return later.read(reply -> reply.as(KeyState.class));
   }
 
   /**

@@ -74,8 +74,7 @@ public final class RulesConfig {
 
   /** Every setting that exists. */
   public static List<Setting> schema() {
-    return new Reply(Native.configSchema())
-        .list(r -> new Setting(r.text(), r.text(), r.optional(Reply::text), r.texts(), r.text()));
+    return new Reply(Native.configSchema()).listOf(Setting.class);
   }
 
   /**
@@ -85,8 +84,8 @@ public final class RulesConfig {
    */
   public RulesDescription validate() {
     try (Frame frame = Frames.claim(Frames.NO_HANDLE)) {
-      return RulesDescription.read(
-          InvalidRulesException.check(Native.configValidate(putInto(frame).address())));
+      return InvalidRulesException.check(Native.configValidate(putInto(frame).address()))
+          .as(RulesDescription.class);
     }
   }
 

@@ -10,6 +10,7 @@ import java.util.Optional;
  * @param rules those that apply to requests
  * @param limiters those that are reached by name
  * @param exclude the requests that meet no rule
+ * @param probes the health probes, which meet only the rules that name their path
  * @param exempt the addresses that meet no rule
  * @param trustedProxies the peers whose forwarding header is believed
  * @param redis the address of Redis
@@ -18,6 +19,7 @@ public record RulesDescription(
     List<Rule> rules,
     List<Rule> limiters,
     List<String> exclude,
+    List<String> probes,
     List<String> exempt,
     List<String> trustedProxies,
     Optional<String> redis) {
@@ -46,30 +48,5 @@ public record RulesDescription(
       boolean shared,
       boolean needsIdentity,
       List<Integer> countStatus,
-      Map<String, String> settings) {
-
-    static Rule read(Reply r) {
-      return new Rule(
-          r.text(),
-          r.texts(),
-          r.texts(),
-          r.texts(),
-          r.map(Reply::texts),
-          r.text(),
-          r.flag(),
-          r.flag(),
-          r.list(Reply::integer),
-          r.map(Reply::text));
-    }
-  }
-
-  static RulesDescription read(Reply r) {
-    return new RulesDescription(
-        r.list(Rule::read),
-        r.list(Rule::read),
-        r.texts(),
-        r.texts(),
-        r.texts(),
-        r.optional(Reply::text));
-  }
+      Map<String, String> settings) {}
 }

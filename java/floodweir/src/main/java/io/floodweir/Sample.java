@@ -12,8 +12,4 @@ import java.util.Map;
  * @param value its value now
  */
 public record Sample(
-    String name, String help, boolean counter, Map<String, String> labels, double value) {
-  static Sample read(Reply r) {
-    return new Sample(r.text(), r.text(), r.flag(), r.map(Reply::text), r.real());
-  }
-}
+    String name, String help, boolean counter, Map<String, String> labels, double value) {}

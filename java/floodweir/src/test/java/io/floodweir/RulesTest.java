@@ -156,16 +156,20 @@ class RulesTest {
   @Test
   void theRulesAndTheSchemaDescribeThemselves() {
     RulesDescription description =
-        rules("exclude: /up, rules: {r: {limit: 5/m, plans: {pro: 9/m}, count-status: 401}}")
+        rules(
+                "exclude: /up, probes: /live, rules: {r: {limit: 5/m, plans: {pro: 9/m}, count-status: 401}}")
             .describe();
     assertThat(description.exclude()).containsExactly("/up");
+    assertThat(description.probes()).containsExactly("/live");
     assertThat(description.redis()).isEmpty();
     RulesDescription.Rule rule = description.rules().get(0);
     assertThat(rule.plans()).containsExactly(entry("pro", List.of("9/m")));
     assertThat(List.of(rule.mode(), rule.needsIdentity(), rule.countStatus()))
         .isEqualTo(List.of("enforce", true, List.of(401)));
     assertThat(RulesConfig.schema())
-        .anyMatch(s -> s.name().equals("rules.*.mode") && s.values().contains("shadow"));
+        .anyMatch(s -> s.name().equals("rules.*.mode") && s.values().contains("shadow"))
+        .anyMatch(
+            s -> s.name().equals("max-memory") && s.defaultValue().orElseThrow().equals("256MB"));
   }
 
   @Test

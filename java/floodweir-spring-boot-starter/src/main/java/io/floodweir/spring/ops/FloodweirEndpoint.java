@@ -33,6 +33,7 @@ public class FloodweirEndpoint {
     overview.put("rules", description.rules());
     overview.put("limiters", description.limiters());
     overview.put("exclude", description.exclude());
+    overview.put("probes", description.probes());
     overview.put("exempt", description.exempt());
     overview.put("trustedProxies", description.trustedProxies());
     overview.put("topRefused", rules.topRefused());
