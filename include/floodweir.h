@@ -177,6 +177,16 @@ typedef enum floodweir_on_failure {
   FLOODWEIR_ON_FAILURE_CLOSED = 2,
 } floodweir_on_failure;
 
+// Whether this node may pay Redis in advance for a hot key's calls.
+typedef enum floodweir_lease {
+  // As the fleet's `lease` setting says.
+  FLOODWEIR_LEASE_DEFAULT = 0,
+  // It may.
+  FLOODWEIR_LEASE_ON = 1,
+  // It asks Redis for every call.
+  FLOODWEIR_LEASE_OFF = 2,
+} floodweir_lease;
+
 // A clock that moves only when told to, for tests and simulations.
 typedef struct floodweir_clock floodweir_clock;
 
@@ -485,6 +495,30 @@ typedef struct floodweir_key_state {
   bool shared;
 } floodweir_key_state;
 
+// As floodweir_receipt, for a shared limiter.
+typedef struct floodweir_shared_receipt {
+  // Not for the caller to read.
+  uint64_t opaque[8];
+} floodweir_shared_receipt;
+
+// A floodweir_decision of a shared limiter, and who made it.
+typedef struct floodweir_answer {
+  // Allowed, denied or too costly.
+  enum floodweir_outcome outcome;
+  // Who decided.
+  enum floodweir_source source;
+  // As in floodweir_decision.
+  uint64_t remaining;
+  // As in floodweir_decision.
+  uint64_t retry_after_ns;
+  // As in floodweir_decision.
+  uint64_t reset_after_ns;
+  // As in floodweir_decision.
+  uint64_t delay_ns;
+  // Empty unless the call was charged.
+  struct floodweir_shared_receipt receipt;
+} floodweir_answer;
+
 // Fills in the credentials of a new connection. It runs on a thread of the library's, and may
 // block. One fleet, or one set of rules, makes one call at a time.
 typedef void (*floodweir_credentials_callback)(void *context,
@@ -521,6 +555,8 @@ typedef struct floodweir_fleet_stats {
   uint64_t latency_p95_ns;
   // Its 99th.
   uint64_t latency_p99_ns;
+  // Charges paid from a lease.
+  uint64_t leased;
 } floodweir_fleet_stats;
 
 // A shared limiter's settings. Zero it, then set `size`; 0 leaves a field at its default.
@@ -533,31 +569,9 @@ typedef struct floodweir_shared_options {
   double local_share;
   // About how many keys this process remembers, for outages and known denials.
   uint64_t max_keys;
+  // A floodweir_lease.
+  uint64_t lease;
 } floodweir_shared_options;
-
-// As floodweir_receipt, for a shared limiter.
-typedef struct floodweir_shared_receipt {
-  // Not for the caller to read.
-  uint64_t opaque[8];
-} floodweir_shared_receipt;
-
-// A floodweir_decision of a shared limiter, and who made it.
-typedef struct floodweir_answer {
-  // Allowed, denied or too costly.
-  enum floodweir_outcome outcome;
-  // Who decided.
-  enum floodweir_source source;
-  // As in floodweir_decision.
-  uint64_t remaining;
-  // As in floodweir_decision.
-  uint64_t retry_after_ns;
-  // As in floodweir_decision.
-  uint64_t reset_after_ns;
-  // As in floodweir_decision.
-  uint64_t delay_ns;
-  // Empty unless the call was charged.
-  struct floodweir_shared_receipt receipt;
-} floodweir_answer;
 
 // One part of an all-or-nothing shared check; its fields are those of floodweir_charge.
 typedef struct floodweir_shared_charge {
@@ -709,7 +723,7 @@ enum floodweir_result floodweir_limiter_scale(const struct floodweir_limiter *li
                                               double *scale);
 
 // Blocks the thread until the call may go ahead. If that is more than `max_wait_ns` away, it
-// returns the refusal at once. The bucket algorithms serve callers in order.
+// returns the refusal at once. Callers are served in order.
 enum floodweir_result floodweir_limiter_wait(const struct floodweir_limiter *limiter,
                                              const void *key,
                                              size_t key_len,
@@ -912,6 +926,10 @@ enum floodweir_result floodweir_rules_reset(const struct floodweir_rules *rules,
                                             const char *key,
                                             bool *applied);
 
+// Whether the call was refused only because Redis failed and this node's share is used up. It then
+// asks for a wait of at most 5 s. False for NULL.
+bool floodweir_answer_is_degraded_refusal(const struct floodweir_answer *answer);
+
 // Makes a provider. Fleets and rules keep using `context` after the provider is freed, and a
 // callback that is slow may outlast them too. `free_context`, which may be NULL, is called once
 // nothing uses it.
@@ -990,6 +1008,20 @@ enum floodweir_result floodweir_shared_peek(const struct floodweir_shared *limit
                                             size_t key_len,
                                             uint64_t cost,
                                             struct floodweir_answer *answer);
+
+// As floodweir_shared_check, but the call may get a turn up to `max_wait_ns` ahead, and no later
+// even in a leaky bucket's queue. If it is allowed, sleep for `delay_ns` and then go ahead.
+enum floodweir_result floodweir_shared_reserve(const struct floodweir_shared *limiter,
+                                               const void *key,
+                                               size_t key_len,
+                                               uint64_t cost,
+                                               uint64_t max_wait_ns,
+                                               struct floodweir_answer *answer);
+
+// As floodweir_limiter_cancel. If `applied` is not NULL, it blocks to say whether Redis was told.
+enum floodweir_result floodweir_shared_cancel(const struct floodweir_shared *limiter,
+                                              struct floodweir_shared_receipt *receipt,
+                                              bool *applied);
 
 // As floodweir_limiter_refund. If `applied` is not NULL, it blocks to say whether that worked.
 enum floodweir_result floodweir_shared_refund(const struct floodweir_shared *limiter,

@@ -49,7 +49,7 @@ impl From<Turn> for floodweir_turn {
 }
 
 /// Blocks the thread until the call may go ahead. If that is more than `max_wait_ns` away, it
-/// returns the refusal at once. The bucket algorithms serve callers in order.
+/// returns the refusal at once. Callers are served in order.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn floodweir_limiter_wait(
     limiter: Option<&floodweir_limiter>,

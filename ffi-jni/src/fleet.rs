@@ -1,6 +1,7 @@
 //! `Fleet` and `SharedLimiter`.
 
 use std::ptr;
+use std::time::Duration;
 
 use floodweir_redis::{
     Answer, Event, Fleet, OnFailure, Options, Pending, Receipt, SharedLimiter, Source, Stats,
@@ -47,7 +48,8 @@ impl Reply for Answer {
             Source::FailedClosed => 4,
         };
         let figures = limiter::figures(&self.decision());
-        for word in figures.into_iter().chain([source]).chain(self.receipt().to_words()) {
+        let origin = [source, self.is_degraded_refusal().into()];
+        for word in figures.into_iter().chain(origin).chain(self.receipt().to_words()) {
             put!(out, word);
         }
     }
@@ -147,6 +149,9 @@ extern "system" fn Java_io_floodweir_Native_sharedNew(
         if input.flag() {
             builder = builder.local_share(local_share);
         }
+        if input.flag() {
+            builder = builder.lease(input.flag());
+        }
         if let Some(keys) = optional(max_keys) {
             builder = builder.max_keys(keys);
         }
@@ -169,6 +174,31 @@ extern "system" fn Java_io_floodweir_Native_sharedCheck(
         let pending = if peek { limiter.peek(key, cost) } else { limiter.check_cost(key, cost) };
         answer(jvm, pending, later)
     })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_sharedReserve(
+    jvm: Jvm,
+    _: Class,
+    limiter: Handle<SharedLimiter>,
+    frame: Frame,
+    cost: u64,
+    max_wait_ns: u64,
+    later: Consumer,
+) -> Bytes {
+    let max_wait = Duration::from_nanos(max_wait_ns);
+    jvm.fence(|| answer(jvm, limiter.reserve(frame.read().bytes(), cost, max_wait), later))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_sharedCancel(
+    jvm: Jvm,
+    _: Class,
+    limiter: Handle<SharedLimiter>,
+    frame: Frame,
+    later: Consumer,
+) -> Bytes {
+    jvm.fence(|| answer(jvm, limiter.cancel(receipt(&frame)), later))
 }
 
 #[unsafe(no_mangle)]

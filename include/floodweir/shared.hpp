@@ -22,6 +22,9 @@ class [[nodiscard]] Answer : public detail::Figures<floodweir_answer> {
 public:
     using Figures::Figures;
     [[nodiscard]] Source source() const noexcept { return static_cast<Source>(raw_.source); }
+    [[nodiscard]] bool is_degraded_refusal() const noexcept {
+        return floodweir_answer_is_degraded_refusal(&raw_);
+    }
 
 private:
     friend class SharedLimiter;
@@ -38,9 +41,12 @@ struct SharedOptions {
     OnFailure on_failure = OnFailure::local;
     double local_share = 0;
     std::uint64_t max_keys = 0;
+    /// Empty leaves it to the fleet.
+    std::optional<bool> lease = std::nullopt;
 };
 
-/// Each method is the floodweir_shared_ function of its name. Only check, peek and reset block.
+/// Each method is the floodweir_shared_ function of its name. Only check, reserve, peek and reset
+/// block.
 class SharedLimiter {
 public:
     explicit SharedLimiter(floodweir_shared *owned) noexcept : limiter_(owned) {}
@@ -50,6 +56,12 @@ public:
     }
     Answer peek(std::string_view key, std::uint64_t cost = 1) const {
         return ask(floodweir_shared_peek, key, cost);
+    }
+    Answer reserve(std::string_view key, std::uint64_t cost, Duration max_wait) const {
+        return ask(floodweir_shared_reserve, key, cost, detail::nanos(max_wait));
+    }
+    void cancel(Answer &answer) const {
+        detail::ok(floodweir_shared_cancel(get(), &answer.raw_.receipt, nullptr));
     }
     void refund(Answer &answer) const {
         detail::ok(floodweir_shared_refund(get(), &answer.raw_.receipt, nullptr));
@@ -68,9 +80,10 @@ public:
     [[nodiscard]] floodweir_shared *get() const noexcept { return limiter_.get(); }
 
 private:
-    template <class Function>
-    Answer ask(Function function, std::string_view key, std::uint64_t cost) const {
-        return Answer(detail::get<floodweir_answer>(function, get(), key.data(), key.size(), cost));
+    template <class Function, class... Rest>
+    Answer ask(Function function, std::string_view key, Rest... rest) const {
+        return Answer(
+            detail::get<floodweir_answer>(function, get(), key.data(), key.size(), rest...));
     }
 
     detail::Owned<floodweir_shared, floodweir_shared_free> limiter_;
@@ -118,9 +131,12 @@ public:
     /// `name` identifies the limiter's state in Redis.
     [[nodiscard]] SharedLimiter limiter(const std::string &name, const std::string &limit,
                                         const SharedOptions &options = {}) const {
-        floodweir_shared_options c_options{sizeof c_options,
-                                           static_cast<std::size_t>(options.on_failure),
-                                           options.local_share, options.max_keys};
+        floodweir_lease lease = !options.lease   ? FLOODWEIR_LEASE_DEFAULT
+                                : *options.lease ? FLOODWEIR_LEASE_ON
+                                                 : FLOODWEIR_LEASE_OFF;
+        floodweir_shared_options c_options{
+            sizeof c_options, static_cast<std::size_t>(options.on_failure), options.local_share,
+            options.max_keys, static_cast<std::uint64_t>(lease)};
         return SharedLimiter(detail::get<floodweir_shared *>(
             floodweir_shared_new, get(), detail::c_str(name), detail::c_str(limit), &c_options));
     }

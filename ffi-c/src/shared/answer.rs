@@ -31,8 +31,14 @@ pub struct floodweir_shared_receipt {
     pub opaque: [u64; 8],
 }
 
+/// The layout of an answer is fixed, so a degraded refusal has this mark where it needs no receipt.
+const DEGRADED_REFUSAL: [u64; 8] = [1, 0, 0, 0, 0, 0, 0, 0];
+
 impl floodweir_shared_receipt {
     pub(crate) fn take(&mut self) -> Receipt {
+        if self.opaque == DEGRADED_REFUSAL {
+            return Receipt::default();
+        }
         Receipt::from_words(mem::take(&mut self.opaque))
     }
 }
@@ -60,6 +66,10 @@ pub struct floodweir_answer {
 impl From<Answer> for floodweir_answer {
     fn from(answer: Answer) -> Self {
         let decision = crate::floodweir_decision::from(answer.decision());
+        let opaque = match answer.is_degraded_refusal() {
+            true => DEGRADED_REFUSAL,
+            false => answer.receipt().to_words(),
+        };
         Self {
             outcome: decision.outcome,
             source: match answer.source() {
@@ -73,7 +83,14 @@ impl From<Answer> for floodweir_answer {
             retry_after_ns: decision.retry_after_ns,
             reset_after_ns: decision.reset_after_ns,
             delay_ns: decision.delay_ns,
-            receipt: floodweir_shared_receipt { opaque: answer.receipt().to_words() },
+            receipt: floodweir_shared_receipt { opaque },
         }
     }
+}
+
+/// Whether the call was refused only because Redis failed and this node's share is used up. It then
+/// asks for a wait of at most 5 s. False for NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn floodweir_answer_is_degraded_refusal(answer: Option<&floodweir_answer>) -> bool {
+    answer.is_some_and(|answer| answer.receipt.opaque == DEGRADED_REFUSAL)
 }

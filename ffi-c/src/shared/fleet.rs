@@ -57,10 +57,14 @@ pub struct floodweir_fleet_stats {
     pub latency_p95_ns: u64,
     /// Its 99th.
     pub latency_p99_ns: u64,
+    /// Charges paid from a lease.
+    pub leased: u64,
 }
 
 // SAFETY: integers of one size.
-unsafe impl Growable for floodweir_fleet_stats {}
+unsafe impl Growable for floodweir_fleet_stats {
+    const MIN_SIZE: usize = std::mem::offset_of!(Self, leased);
+}
 
 /// Connects to Redis, and succeeds even if it is down. `url` and the settings are spelled as in the
 /// `redis:` block of a rules file: "redis://localhost:6379", and such as `timeout` and "20ms".
@@ -144,6 +148,7 @@ pub unsafe extern "C" fn floodweir_fleet_health(
             latency_p50_ns: nanos(now.latency_p50),
             latency_p95_ns: nanos(now.latency_p95),
             latency_p99_ns: nanos(now.latency_p99),
+            leased: now.leased,
         };
         // SAFETY: the header's contract for pointers.
         unsafe { write_growable(now, stats, size, "stats") }

@@ -2,12 +2,14 @@
 
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
+use std::time::Duration;
 
 use floodweir_redis::{Answer, OnFailure, Pending, SharedLimiter};
 
 use crate::pointer::{Growable, bytes, invalid, not_negative, read_growable, required, text};
 use crate::result::{fence, release};
 use crate::{floodweir_answer, floodweir_fleet, floodweir_result, floodweir_shared_receipt};
+use floodweir_lease::*;
 use floodweir_on_failure::*;
 
 /// One limit, applied to each key apart, across every process that uses its name.
@@ -25,6 +27,18 @@ pub enum floodweir_on_failure {
     FLOODWEIR_ON_FAILURE_CLOSED = 2,
 }
 
+/// Whether this node may pay Redis in advance for a hot key's calls.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub enum floodweir_lease {
+    /// As the fleet's `lease` setting says.
+    FLOODWEIR_LEASE_DEFAULT = 0,
+    /// It may.
+    FLOODWEIR_LEASE_ON = 1,
+    /// It asks Redis for every call.
+    FLOODWEIR_LEASE_OFF = 2,
+}
+
 /// A shared limiter's settings. Zero it, then set `size`; 0 leaves a field at its default.
 #[repr(C)]
 #[derive(Default)]
@@ -37,10 +51,14 @@ pub struct floodweir_shared_options {
     pub local_share: f64,
     /// About how many keys this process remembers, for outages and known denials.
     pub max_keys: u64,
+    /// A floodweir_lease.
+    pub lease: u64,
 }
 
 // SAFETY: numbers, with no padding.
-unsafe impl Growable for floodweir_shared_options {}
+unsafe impl Growable for floodweir_shared_options {
+    const MIN_SIZE: usize = std::mem::offset_of!(Self, lease);
+}
 
 /// Makes a shared limiter, with no I/O. `name` identifies its state in Redis, so an edited `limit`
 /// keeps what keys have used. `options` may be NULL.
@@ -71,6 +89,12 @@ pub unsafe extern "C" fn floodweir_shared_new(
         if options.max_keys != 0 {
             builder = builder.max_keys(options.max_keys);
         }
+        builder = match options.lease {
+            n if n == FLOODWEIR_LEASE_DEFAULT as u64 => builder,
+            n if n == FLOODWEIR_LEASE_ON as u64 => builder.lease(true),
+            n if n == FLOODWEIR_LEASE_OFF as u64 => builder.lease(false),
+            _ => return Err(invalid("lease", "is not a floodweir_lease")),
+        };
         out.write(Box::new(floodweir_shared(builder.build()?)));
         Ok(())
     })
@@ -128,6 +152,39 @@ pub unsafe extern "C" fn floodweir_shared_peek(
 ) -> floodweir_result {
     // SAFETY: the header's contract for pointers.
     unsafe { ask(limiter, (key, key_len), answer, |limiter, key| limiter.peek(key, cost)) }
+}
+
+/// As floodweir_shared_check, but the call may get a turn up to `max_wait_ns` ahead, and no later
+/// even in a leaky bucket's queue. If it is allowed, sleep for `delay_ns` and then go ahead.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn floodweir_shared_reserve(
+    limiter: Option<&floodweir_shared>,
+    key: *const c_void,
+    key_len: usize,
+    cost: u64,
+    max_wait_ns: u64,
+    answer: Option<&mut MaybeUninit<floodweir_answer>>,
+) -> floodweir_result {
+    let max_wait = Duration::from_nanos(max_wait_ns);
+    // SAFETY: the header's contract for pointers.
+    unsafe {
+        ask(limiter, (key, key_len), answer, |limiter, key| limiter.reserve(key, cost, max_wait))
+    }
+}
+
+/// As floodweir_limiter_cancel. If `applied` is not NULL, it blocks to say whether Redis was told.
+#[unsafe(no_mangle)]
+pub extern "C" fn floodweir_shared_cancel(
+    limiter: Option<&floodweir_shared>,
+    receipt: Option<&mut floodweir_shared_receipt>,
+    applied: Option<&mut MaybeUninit<bool>>,
+) -> floodweir_result {
+    fence(|| {
+        let limiter = &required(limiter, "limiter")?.0;
+        let receipt = required(receipt, "receipt")?.take();
+        confirm(limiter.cancel(receipt), applied);
+        Ok(())
+    })
 }
 
 /// As floodweir_limiter_refund. If `applied` is not NULL, it blocks to say whether that worked.

@@ -57,6 +57,43 @@ static void two_nodes_share_charges_refunds_and_resets(void) {
     floodweir_shared_free(there);
 }
 
+static void a_turn_is_reserved_within_the_wait_and_cancelled(void) {
+    floodweir_shared *limiter = make(fleet, "turns", "leaky-bucket 1/h queue 9");
+    floodweir_answer turns[3];
+    for (int i = 0; i < 3; i++)
+        OK(floodweir_shared_reserve(limiter, "k", 1, 1, 5400 * SECOND, &turns[i]));
+    CHECK(turns[1].outcome == FLOODWEIR_ALLOWED && turns[1].delay_ns > 3000 * SECOND);
+    CHECK(turns[2].outcome == FLOODWEIR_DENIED && !floodweir_answer_is_degraded_refusal(&turns[2]));
+    bool applied;
+    OK(floodweir_shared_cancel(limiter, &turns[1].receipt, &applied));
+    OK(floodweir_shared_reserve(limiter, "k", 1, 1, 5400 * SECOND, &turns[2]));
+    CHECK(applied && turns[2].outcome == FLOODWEIR_ALLOWED);
+    floodweir_shared_free(limiter);
+}
+
+static uint64_t leased_by(floodweir_shared_options options, int most_calls) {
+    floodweir_fleet *node = connect_with("60s");
+    floodweir_shared *limiter;
+    floodweir_fleet_stats stats = {0};
+    OK(floodweir_shared_new(node, "hot", "100000000/d", &options, &limiter));
+    for (int i = 0; i < most_calls && !stats.leased; i++) {
+        CHECK_EQ(check(limiter, 1).outcome, FLOODWEIR_ALLOWED);
+        OK(floodweir_fleet_health(node, &stats, sizeof stats));
+    }
+    // A program of release 0.1.0 has a shorter struct.
+    OK(floodweir_fleet_health(node, &stats, offsetof(floodweir_fleet_stats, leased)));
+    floodweir_shared_free(limiter);
+    floodweir_fleet_free(node);
+    return stats.leased;
+}
+
+static void a_limiter_leases_unless_it_is_told_not_to(void) {
+    floodweir_shared_options options = {.size = sizeof options, .lease = FLOODWEIR_LEASE_OFF};
+    CHECK_EQ(leased_by(options, 2000), 0);
+    options.size = offsetof(floodweir_shared_options, lease);
+    CHECK(leased_by(options, 1000000) > 0);
+}
+
 static void the_descriptor_is_readable_only_while_answers_wait(void) {
     floodweir_shared *all = make(fleet, "all", "9/d"), *each = make(fleet, "each", "2/d");
     floodweir_shared_charge charges[] = {{all, NULL, 0, 1, 0}, {each, "k", 1, 1, 0}};
@@ -175,6 +212,9 @@ static void a_frozen_redis_is_decided_by_on_failure_and_logged(void) {
             floodweir_answer answer = check(limiter, 1);
             CHECK_EQ(answer.source, sources[mode]);
             admitted += answer.outcome == FLOODWEIR_ALLOWED;
+            if (answer.outcome != FLOODWEIR_ALLOWED)
+                OK(floodweir_shared_refund(limiter, &answer.receipt, NULL));
+            CHECK_EQ(floodweir_answer_is_degraded_refusal(&answer), mode == 0 && i >= 5);
         }
         CHECK_EQ(admitted, expected[mode]);
         floodweir_shared_free(limiter);
@@ -198,6 +238,9 @@ static void bad_settings_are_named(void) {
           "timeuot");
     FAILS(floodweir_shared_new(fleet, "n", "1/s", &options, &limiter), FLOODWEIR_INVALID_ARGUMENT,
           "share");
+    options = (floodweir_shared_options){sizeof options, .lease = 3};
+    FAILS(floodweir_shared_new(fleet, "n", "1/s", &options, &limiter), FLOODWEIR_INVALID_ARGUMENT,
+          "lease");
 }
 
 int main(void) {
@@ -205,6 +248,8 @@ int main(void) {
     OK(floodweir_queue_new(&queue));
     OK(floodweir_queue_fd(queue, &fd));
     RUN(two_nodes_share_charges_refunds_and_resets);
+    RUN(a_turn_is_reserved_within_the_wait_and_cancelled);
+    RUN(a_limiter_leases_unless_it_is_told_not_to);
     RUN(the_descriptor_is_readable_only_while_answers_wait);
     RUN(a_ticket_is_pending_until_redis_answers);
     RUN(forked_workers_admit_one_limit_between_them);

@@ -128,6 +128,13 @@ static void shared_limiters_block_or_signal_a_queue() {
     CHECK(fleet.peek_all({{all, ""}, {each, "ann"}}).wait().refused_by == 1u);
     CHECK(each.reset("ann") && each.check("ann"));
     CHECK(fleet.health().calls > 0 && !fleet.health().breaker_open);
+
+    SharedLimiter paced = fleet.limiter("paced", "1/h", {OnFailure::local, 0, 0, false});
+    CHECK(paced.check(""));
+    Answer turn = paced.reserve("", 1, 90min), late = paced.reserve("", 1, 90min);
+    CHECK(turn.delay() > 50min && !late && !late.is_degraded_refusal());
+    paced.cancel(turn);
+    CHECK(paced.reset("other") && paced.reserve("", 1, 90min));
     fleet.drain_events([](const Event &event) { CHECK(!event.refusal); });
 }
 

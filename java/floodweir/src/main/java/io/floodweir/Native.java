@@ -178,6 +178,11 @@ final class Native {
   static native byte[] sharedCheck(
       long limiter, long frame, long cost, boolean peek, Consumer<byte[]> later);
 
+  static native byte[] sharedReserve(
+      long limiter, long frame, long cost, long maxWaitNanos, Consumer<byte[]> later);
+
+  static native byte[] sharedCancel(long limiter, long frame, Consumer<byte[]> later);
+
   static native byte[] sharedRefund(long limiter, long frame, Consumer<byte[]> later);
 
   static native byte[] sharedSettle(long limiter, long frame, long cost, Consumer<byte[]> later);

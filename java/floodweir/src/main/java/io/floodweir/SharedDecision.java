@@ -4,7 +4,7 @@ package io.floodweir;
 public final class SharedDecision extends Decision {
   /** Who made a decision. */
   public enum Source {
-    /** Redis. */
+    /** Redis, for this call or for a lease that covers it. */
     REDIS,
     /** This node, repeating a denial that Redis gave in the last second. */
     KNOWN,
@@ -20,11 +20,13 @@ public final class SharedDecision extends Decision {
   private static final int RECEIPT_WORDS = 8;
 
   private final Source source;
+  private final boolean degradedRefusal;
   private final Reply receipt;
 
   SharedDecision(Handle issuer, Reply r) {
     super(issuer, r.number(), r.number(), r.number(), r.number(), r.number());
     source = SOURCES[r.integer()];
+    degradedRefusal = r.flag();
     receipt = r;
   }
 
@@ -36,6 +38,14 @@ public final class SharedDecision extends Decision {
   /** Whether it was made without Redis. */
   public boolean isDegraded() {
     return source != Source.REDIS && source != Source.KNOWN;
+  }
+
+  /**
+   * Whether the call was refused only because Redis did not answer and this node's share is used
+   * up. It then asks for a wait of at most 5 s.
+   */
+  public boolean isDegradedRefusal() {
+    return degradedRefusal;
   }
 
   /** Called once at most, so it can read the rest of the reply. */

@@ -1,7 +1,9 @@
 package io.floodweir;
 
+import java.time.Duration;
 import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.BiFunction;
 
 /**
  * A limit that all nodes of a {@link Fleet} hold between them. Thread-safe.
@@ -90,28 +92,71 @@ public final class SharedLimiter implements AutoCloseable {
     return new SharedDecision(handle, reply);
   }
 
+  /**
+   * As {@link #check(String, long)}, but the call may get a turn up to {@code maxWait} ahead, and
+   * no later even in a leaky bucket's queue. It does not sleep: wait for the decision's {@link
+   * Decision#delay() delay}, or {@link #cancel} it.
+   */
+  public SharedDecision reserve(String key, long cost, Duration maxWait) {
+    return decision(new Reply(askTurn(Key.of(key), cost, maxWait).join()));
+  }
+
+  /** As {@link #reserve(String, long, Duration)}. */
+  public SharedDecision reserve(byte[] key, long cost, Duration maxWait) {
+    return decision(new Reply(askTurn(Key.of(key), cost, maxWait).join()));
+  }
+
+  /** As {@link #reserve(String, long, Duration)}, without holding a thread. */
+  public CompletableFuture<SharedDecision> reserveAsync(String key, long cost, Duration maxWait) {
+    return askTurn(Key.of(key), cost, maxWait).read(this::decision);
+  }
+
+  /** As {@link #reserveAsync(String, long, Duration)}. */
+  public CompletableFuture<SharedDecision> reserveAsync(byte[] key, long cost, Duration maxWait) {
+    return askTurn(Key.of(key), cost, maxWait).read(this::decision);
+  }
+
+  private Later askTurn(Key key, long cost, Duration maxWait) {
+    Arguments.cost(cost);
+    long nanos = Arguments.nanos("maxWait", maxWait);
+    Later later = new Later();
+    try (Frame frame = handle.enter()) {
+      return later.orNow(
+          Native.sharedReserve(handle.address, key.putInto(frame).address(), cost, nanos, later));
+    }
+  }
+
+  /**
+   * Gives back a turn that will not be used, if nobody has queued behind it. The result says
+   * whether Redis was told.
+   */
+  public CompletableFuture<Boolean> cancel(SharedDecision decision) {
+    return adjust(
+        decision, (receipt, later) -> Native.sharedCancel(handle.address, receipt, later));
+  }
+
   /** As {@link Limiter#refund}. The result says whether it was applied. */
   public CompletableFuture<Boolean> refund(SharedDecision decision) {
-    Later later = new Later();
-    if (!decision.spend(handle)) {
-      return CompletableFuture.completedFuture(false);
-    }
-    try (Frame frame = handle.enter()) {
-      later.orNow(Native.sharedRefund(handle.address, decision.putReceipt(frame).address(), later));
-    }
-    return later.read(Reply::flag);
+    return adjust(
+        decision, (receipt, later) -> Native.sharedRefund(handle.address, receipt, later));
   }
 
   /** As {@link Limiter#settle}. The result says whether it was applied. */
   public CompletableFuture<Boolean> settle(SharedDecision decision, long actualCost) {
     Arguments.cost(actualCost);
+    return adjust(
+        decision,
+        (receipt, later) -> Native.sharedSettle(handle.address, receipt, actualCost, later));
+  }
+
+  private CompletableFuture<Boolean> adjust(
+      SharedDecision decision, BiFunction<Long, Later, byte[]> method) {
     if (!decision.spend(handle)) {
       return CompletableFuture.completedFuture(false);
     }
     Later later = new Later();
     try (Frame frame = handle.enter()) {
-      long receipt = decision.putReceipt(frame).address();
-      later.orNow(Native.sharedSettle(handle.address, receipt, actualCost, later));
+      later.orNow(method.apply(decision.putReceipt(frame).address(), later));
     }
     return later.read(Reply::flag);
   }
@@ -159,6 +204,7 @@ public final class SharedLimiter implements AutoCloseable {
     private final Limit limit;
     private OnFailure onFailure = OnFailure.LOCAL;
     private Double localShare;
+    private Boolean lease;
     private long maxKeys = Arguments.UNSET;
 
     Builder(Fleet fleet, String name, Limit limit) {
@@ -179,6 +225,12 @@ public final class SharedLimiter implements AutoCloseable {
       return this;
     }
 
+    /** Whether this node may pay in advance for a hot key's calls. The default is the fleet's. */
+    public Builder lease(boolean lease) {
+      this.lease = lease;
+      return this;
+    }
+
     /** About how many keys this node keeps a copy of. The default is 1,000,000. */
     public Builder maxKeys(long maxKeys) {
       this.maxKeys = Arguments.notNegative("maxKeys", maxKeys);
@@ -189,6 +241,7 @@ public final class SharedLimiter implements AutoCloseable {
     public SharedLimiter build() {
       try (Frame frame = fleet.handle.enter()) {
         frame.put(name).put(limit.toString()).put(localShare != null);
+        frame.put(lease != null).put(Boolean.TRUE.equals(lease));
         double share = localShare == null ? 0 : localShare;
         return new SharedLimiter(
             Native.sharedNew(

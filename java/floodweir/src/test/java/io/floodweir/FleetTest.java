@@ -109,6 +109,39 @@ class FleetTest {
   }
 
   @Test
+  void aTurnIsReservedWithinTheWaitAndCancelled() {
+    try (Fleet fleet = node().connect();
+        SharedLimiter limiter = fleet.limiter("l", "leaky-bucket 1/h queue 9")) {
+      Duration wait = Duration.ofMinutes(90);
+      assertThat(limiter.reserve("k", 1, wait).delay()).isZero();
+      SharedDecision second = limiter.reserveAsync("k", 1, wait).join();
+      assertThat(second.delay()).isBetween(Duration.ofMinutes(50), Duration.ofHours(1));
+      SharedDecision third = limiter.reserve("k", 1, wait);
+      assertThat(third.isAllowed() || third.isDegradedRefusal()).isFalse();
+      assertThat(limiter.cancel(second).join()).isTrue();
+      assertThat(limiter.reserve(new byte[] {'k'}, 1, wait).isAllowed()).isTrue();
+    }
+  }
+
+  @Test
+  void aLimiterChoosesWhetherItLeases() throws Exception {
+    Limit limit = Limit.parse("100000000/d");
+    try (Fleet on = node().connect();
+        Fleet off = node().set("lease", "off").connect()) {
+      SharedLimiter exact = on.limiter("a", limit).lease(false).build();
+      SharedLimiter leasing = off.limiter("b", limit).lease(true).build();
+      Support.eventually(
+          "leases",
+          () -> {
+            IntStream.range(0, 500)
+                .forEach(i -> List.of(exact, leasing).forEach(l -> l.check("k")));
+            return off.stats().leased() > 0;
+          });
+      assertThat(on.stats().leased()).isZero();
+    }
+  }
+
+  @Test
   void noCallWaitsForAFrozenRedisAndStagesRunOffItsThread() throws Exception {
     try (Fleet fleet = node().connect();
         Rules rules = rulesNode("rules: {r: {limit: 5/d}}")) {
@@ -149,6 +182,8 @@ class FleetTest {
       redis.close();
       assertThat(IntStream.range(0, 50).filter(i -> local.tryAcquire("k"))).hasSize(10);
       assertThat(local.check("k").source()).isEqualTo(Source.LOCAL);
+      assertThat(local.check("k").isDegradedRefusal()).isTrue();
+      assertThat(closed.check("k").isDegradedRefusal()).isFalse();
       assertThat(open.check("k").source()).isEqualTo(Source.FAILED_OPEN);
       assertThat(closed.check("k").source()).isEqualTo(Source.FAILED_CLOSED);
       assertThat(fleet.stats().outage()).isPresent();
