@@ -5,11 +5,11 @@
 #include "check.h"
 
 typedef struct {
-    const char *method, *path, *peer, *user, *api_key, *plan;
+    const char *method, *path, *peer, *user, *api_key, *tenant, *plan;
     // Empty for a request.
     const char *limiter;
-    floodweir_field headers[8];
-    size_t header_count;
+    floodweir_field headers[8], attrs[8];
+    size_t header_count, attr_count;
     uint16_t status;
 } request_row;
 
@@ -22,10 +22,11 @@ typedef struct {
 static inline void each_request(request_host host) {
     static char text[1 << 17];
     FILE *lines = popen("cd tests/vectors && jq -r -f ../../ffi-c/tests/requests.jq requests.json "
-                        "bypasses.json settings.json",
+                        "bypasses.json plans.json settings.json",
                         "r");
     CHECK(lines && fread(text, 1, sizeof text, lines) < sizeof text && !pclose(lines));
-    const request_row blank = {"", "", "", "", "", "", "", {{{NULL, 0}, {NULL, 0}}}, 0, 200};
+    const floodweir_field none = {{NULL, 0}, {NULL, 0}};
+    const request_row blank = {"", "", "", "", "", "", "", "", {none}, {none}, 0, 0, 200};
     request_row row = blank;
     const floodweir_verdict *verdict = NULL;
     uint64_t time_ns = 0;
@@ -44,10 +45,15 @@ static inline void each_request(request_host host) {
         } else if (!strcmp(verb, "header")) {
             row.headers[row.header_count].name = floodweir_cstr(strsep(&value, "\t"));
             row.headers[row.header_count++].value = floodweir_cstr(value);
+        } else if (!strcmp(verb, "attr")) {
+            row.attrs[row.attr_count].name = floodweir_cstr(strsep(&value, "\t"));
+            row.attrs[row.attr_count++].value = floodweir_cstr(value);
         } else if (!strcmp(verb, "send")) {
             verdict = host.send(time_ns, &row);
             CHECK_EQ(verdict->status, atoi(value));
             sent++;
+        } else if (!strcmp(verb, "waited")) {
+            CHECK_EQ(verdict->waited_ns, strtoull(value, NULL, 10) * MS);
         } else if (!strcmp(verb, "rule")) {
             CHECK(!strcmp(verdict->rule.data, value));
         } else if (!strcmp(verb, "expect")) {
@@ -59,6 +65,7 @@ static inline void each_request(request_host host) {
                                  : !strcmp(verb, "peer")    ? &row.peer
                                  : !strcmp(verb, "user")    ? &row.user
                                  : !strcmp(verb, "api-key") ? &row.api_key
+                                 : !strcmp(verb, "tenant")  ? &row.tenant
                                  : !strcmp(verb, "plan")    ? &row.plan
                                  : !strcmp(verb, "limiter") ? &row.limiter
                                                             : NULL;

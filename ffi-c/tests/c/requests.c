@@ -19,7 +19,10 @@ static const floodweir_verdict *send_row(uint64_t time_ns, const request_row *ro
     floodweir_identity identity = {.size = sizeof identity,
                                    .user = floodweir_cstr(row->user),
                                    .api_key = floodweir_cstr(row->api_key),
-                                   .plan = floodweir_cstr(row->plan)};
+                                   .tenant = floodweir_cstr(row->tenant),
+                                   .plan = floodweir_cstr(row->plan),
+                                   .attrs = row->attrs,
+                                   .attr_count = row->attr_count};
     floodweir_ticket *ticket;
     floodweir_verdict_free(verdict);
     OK(floodweir_clock_set(options.clock, time_ns));

@@ -21,12 +21,14 @@ static void every_request_vector_passes_from_cpp() {
         Request request{row->method, row->path, row->peer};
         for (size_t i = 0; i < row->header_count; i++)
             request.headers.emplace_back(row->headers[i].name.data, row->headers[i].value.data);
+        Identity identity{row->user, row->api_key, row->tenant, row->plan};
+        for (size_t i = 0; i < row->attr_count; i++)
+            identity.attrs.emplace_back(row->attrs[i].name.data, row->attrs[i].value.data);
         manual.set(Duration(time_ns));
         Call call{row->user};
         call.plan = row->plan;
-        Ticket ticket = *row->limiter
-                            ? rules->begin_acquire(row->limiter, call)
-                            : rules->begin(request, {row->user, row->api_key, "", row->plan});
+        Ticket ticket = *row->limiter ? rules->begin_acquire(row->limiter, call)
+                                      : rules->begin(request, identity);
         verdict = ticket.wait();
         ticket.end(row->status);
         return &verdict->get();

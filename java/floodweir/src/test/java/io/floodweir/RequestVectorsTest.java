@@ -18,8 +18,11 @@ import org.junit.jupiter.api.TestFactory;
 class RequestVectorsTest {
   @TestFactory
   Stream<DynamicTest> everyCaseHoldsInOneStepAndInTwo() throws IOException {
-    Stream<DynamicTest> tests = Stream.concat(cases("requests.json"), cases("bypasses.json"));
-    return Stream.concat(tests, cases("settings.json"));
+    Stream<DynamicTest> tests = Stream.empty();
+    for (String name : List.of("requests", "bypasses", "plans", "settings")) {
+      tests = Stream.concat(tests, cases(name + ".json"));
+    }
+    return tests;
   }
 
   @TestFactory
@@ -72,6 +75,9 @@ class RequestVectorsTest {
         assertThat(verdict.status()).as("%s", line).isEqualTo(expected.get("status").asInt());
         if (twoSteps && !first.isAllowed()) {
           continue; // The rules of the second step, which may have a longer wait, were not asked.
+        }
+        if (expected.has("waited")) {
+          assertThat(verdict.waited().toNanos() / 1e9).isEqualTo(expected.get("waited").asDouble());
         }
         if (expected.has("rule")) {
           assertThat(verdict.rule()).contains(expected.get("rule").asText());

@@ -13,6 +13,7 @@ class Identities {
     identity
         .user(header.apply("Test-User"))
         .apiKey(header.apply("Test-Api-Key"))
+        .tenant(header.apply("Test-Tenant"))
         .plan(header.apply("Test-Plan"))
         .attr("tokens", header.apply("Test-Tokens"))
         .limit("r", header.apply("Test-Limit"));

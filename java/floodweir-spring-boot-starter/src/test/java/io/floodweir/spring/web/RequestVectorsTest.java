@@ -63,7 +63,7 @@ class RequestVectorsTest {
 
   static Stream<Arguments> vectors() throws IOException {
     List<Map<String, Object>> cases = new ArrayList<>();
-    for (String name : List.of("requests", "bypasses", "settings")) {
+    for (String name : List.of("requests", "bypasses", "plans", "settings")) {
       cases.addAll(
           new Yaml()
               .load(Files.readString(Manual.ROOT.resolve("tests/vectors/" + name + ".json"))));
@@ -124,12 +124,14 @@ class RequestVectorsTest {
     for (Map<String, Object> request : (List<Map<String, Object>>) vector.get("requests")) {
       long millis = Math.round(((Number) request.get("time")).doubleValue() * 1000);
       app.clock().set(Instant.ofEpochMilli(millis).plusSeconds(shift));
+      long sent = System.nanoTime();
       Reply reply =
           app.send(
               (String) request.get("method"),
               (String) request.get("path"),
               "",
               headers(request, peerHeader));
+      double seconds = (System.nanoTime() - sent) / 1e9;
       app.awaitIdle();
 
       Map<String, Object> expected = map(request, "expect");
@@ -137,6 +139,8 @@ class RequestVectorsTest {
       assertThat(reply.status())
           .as("%s", request)
           .isEqualTo(status.equals(200) ? request.getOrDefault("status", 200) : status);
+      assertThat(seconds)
+          .isGreaterThanOrEqualTo(((Number) expected.getOrDefault("waited", 0)).doubleValue());
       if (expected.containsKey("rule")) {
         assertThat(reply.body()).as("%s", request).contains("\"" + expected.get("rule") + "\"");
       }
@@ -155,6 +159,8 @@ class RequestVectorsTest {
   private static String[] headers(Map<String, Object> request, String peerHeader) {
     List<String> headers = new ArrayList<>();
     map(request, "headers").forEach((name, value) -> headers.addAll(List.of(name, (String) value)));
+    map(request, "attrs")
+        .forEach((name, value) -> headers.addAll(List.of("Test-" + name, (String) value)));
     String peer = (String) request.get("peer");
     String hop =
         switch (peerHeader) {
@@ -168,6 +174,8 @@ class RequestVectorsTest {
             "Test-User",
             "api-key",
             "Test-Api-Key",
+            "tenant",
+            "Test-Tenant",
             "plan",
             "Test-Plan",
             "status",
