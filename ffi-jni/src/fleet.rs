@@ -13,7 +13,7 @@ use crate::boundary::{Bytes, Class, Failure, Handle, Jvm, Owned, export, optiona
 use crate::callback::{Callback, Consumer};
 use crate::frame::Frame;
 use crate::reply::{self, Reply, put};
-use crate::{credentials, limit, limiter, operations};
+use crate::{credentials, limit, limiter};
 
 /// In the order of `OnFailure.java`.
 const ON_FAILURE: [OnFailure; 3] = [OnFailure::Local, OnFailure::Open, OnFailure::Closed];
@@ -86,7 +86,7 @@ impl Reply for Event {
             Event::OutageEnded { lasted } => RulesEvent::RedisUp { after: lasted },
             other => RulesEvent::Warning { message: other.to_string() },
         };
-        put!(out, operations::with_line(&event, self));
+        put!(out, reply::with_line(&event, self));
     }
 }
 

@@ -1,20 +1,13 @@
 //! What operators see of `Rules`.
 
-use floodweir_rules::{Event, Rules, Signals};
-use serde_json::{Value, json};
+use floodweir_rules::{Rules, Signals};
+use serde_json::Value;
 
 use crate::boundary::{Bytes, Class, Handle, Jvm};
 use crate::callback::Consumer;
 use crate::fleet::answer;
 use crate::frame::Frame;
-use crate::reply::{self, Named};
-
-/// An event's fields, and the `line` that each of Java's events has.
-pub fn with_line(event: &Event, line: &impl ToString) -> Value {
-    let mut fields = json!(event);
-    fields["line"] = line.to_string().into();
-    fields
-}
+use crate::reply::{self, Named, with_line};
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_io_floodweir_Native_rulesReport(

@@ -4,8 +4,9 @@
 
 use std::time::Duration;
 
+use floodweir_rules::Event;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::boundary::{Bytes, Failure, Jvm};
 
@@ -109,6 +110,13 @@ impl<T: Serialize> Reply for Named<T> {
     fn write(&self, out: &mut Vec<u8>) {
         put!(out, serde_json::to_value(&self.0).expect("only maps with odd keys fail"));
     }
+}
+
+/// An event's fields, and the `line` that each of Java's events has.
+pub fn with_line(event: &Event, line: &impl ToString) -> Value {
+    let mut fields = json!(event);
+    fields["line"] = line.to_string().into();
+    fields
 }
 
 /// A letter for the type, and then the value.
