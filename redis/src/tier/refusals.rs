@@ -131,6 +131,8 @@ impl Refusals {
             ban.left(charge.digest)
                 .filter(|_| freshness.is_fresh(now) && !freshness.claim_refresh(now))
         });
+        // A ban asks for the limit's own wait if that is longer.
+        let limited = self.answer_by_limits(charge, answers, now, left.is_none());
         if let Some(left) = left {
             for answer in answers {
                 answer.origin = Origin::Cache;
@@ -139,6 +141,16 @@ impl Refusals {
             }
             return true;
         }
+        limited
+    }
+
+    fn answer_by_limits(
+        &self,
+        charge: &Charge<'_>,
+        answers: &mut [Answer],
+        now: &impl Fn() -> u64,
+        may_refresh: bool,
+    ) -> bool {
         let Some(note) = self.limits.get(id_of(charge.plan.keyspace(), charge.digest)) else {
             return false;
         };
@@ -164,7 +176,8 @@ impl Refusals {
             answer.origin = Origin::Cache;
             answer.localize(now);
         }
-        let refuses = answers.iter().any(Answer::refuses) && !refusal.freshness.claim_refresh(now);
+        let refuses = answers.iter().any(Answer::refuses)
+            && !(may_refresh && refusal.freshness.claim_refresh(now));
         if !refuses {
             answers.fill(Answer::UNDECIDED);
         }

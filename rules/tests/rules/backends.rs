@@ -92,6 +92,19 @@ fn an_edit_unblocks_nobody() {
 }
 
 #[test]
+fn a_short_ban_always_asks_for_the_limit_s_longer_wait() {
+    on_both(|scene| {
+        let rules = scene.node("limit: 1/d, ban: {after: 1/h, for: 1m}");
+        assert_eq!(passes(&rules, Call::new("a"), 3), 1);
+        for _ in 0..3 {
+            let verdict = take(&rules, Call::new("a")).verdict().clone();
+            assert!(verdict.is_banned());
+            assert_eq!(verdict.retry_after(), Some(secs(86_400)));
+        }
+    });
+}
+
+#[test]
 fn a_refund_outlasts_a_change_of_algorithm() {
     on_both(|scene| {
         let rules = scene.node("limit: 5/h");
