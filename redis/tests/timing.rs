@@ -6,7 +6,7 @@
 #[path = "redis/servers.rs"]
 mod servers;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -69,6 +69,46 @@ fn a_redis_that_answers_within_100_ms_decides_every_call_from_a_cold_start() {
         let (fleet, limiter) = node(&options.with("startup-wait", startup_wait).unwrap());
         load(&limiter);
         assert_undisturbed(&fleet);
+    }
+}
+
+#[test]
+#[ignore = "needs an idle machine"]
+fn four_nodes_hold_a_quota_on_a_slow_network_even_with_short_timeouts() {
+    let limits =
+        ["1000/30d", "fixed-window 1000/30d", "sliding-counter 1000/30d", "sliding-log 1000/30d"];
+    for (timeout, most) in [("240ms", 1000), ("20ms", 1100), ("5ms", 1100)] {
+        for limit in limits {
+            let (_server, proxy, options) = network();
+            proxy.set_delay(ms(15));
+            let options = options.with("timeout", timeout).unwrap();
+            let fleets = [(); 4].map(|()| Fleet::connect(options.clone()).unwrap());
+            let (admitted, end) = (AtomicU64::new(0), Instant::now() + ms(3000));
+            thread::scope(|scope| {
+                for fleet in &fleets {
+                    let limiter = fleet.limiter("api", limit.parse().unwrap()).build().unwrap();
+                    for limiter in vec![limiter; 8] {
+                        let admitted = &admitted;
+                        scope.spawn(move || {
+                            while Instant::now() < end {
+                                admitted.fetch_add(
+                                    limiter.check("k").wait().is_allowed().into(),
+                                    Relaxed,
+                                );
+                                thread::sleep(ms(1));
+                            }
+                        });
+                    }
+                }
+            });
+            let admitted = admitted.into_inner();
+            println!("{limit}, timeout {timeout}: {admitted}");
+            assert!((900..=most).contains(&admitted), "{limit}, timeout {timeout}: {admitted}");
+            if timeout == "240ms" {
+                assert_eq!(admitted, 1000, "{limit}");
+                fleets.iter().for_each(assert_undisturbed);
+            }
+        }
     }
 }
 

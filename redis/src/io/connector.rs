@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::future::select_ok;
-use tokio::net::{TcpStream, lookup_host};
+use tokio::net::{TcpStream, ToSocketAddrs, lookup_host};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout_at};
 
@@ -99,7 +99,7 @@ impl Connector {
             #[cfg(not(unix))]
             Address::Unix(_) => return Err(unreachable(std::io::ErrorKind::Unsupported.into())),
         };
-        let stream = timeout_at(deadline, connect(host, port)).await;
+        let stream = timeout_at(deadline, connect((host, port))).await;
         let stream = stream.map_err(|_| Failure::Silent(self.patience))?.map_err(unreachable)?;
         stream.set_nodelay(true).map_err(unreachable)?;
         let Some(handshake) = handshake else {
@@ -155,11 +155,38 @@ impl Connector {
 }
 
 /// Tries all of a host's addresses at once, as one of them, often the IPv6 one, may never answer.
-async fn connect(host: &str, port: u16) -> std::io::Result<TcpStream> {
-    let addresses = lookup_host((host, port)).await?;
+async fn connect(host: impl ToSocketAddrs) -> std::io::Result<TcpStream> {
+    let addresses = lookup_host(host).await?;
     let attempts: Vec<_> = addresses.map(|address| Box::pin(TcpStream::connect(address))).collect();
     if attempts.is_empty() {
         return Err(std::io::Error::other("the host has no address"));
     }
     Ok(select_ok(attempts).await?.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::TcpSocket;
+    use tokio::time::timeout;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn an_address_that_refuses_or_is_silent_does_not_hide_the_next() {
+        let [refusing, silent, open] = [(); 3].map(|()| {
+            let socket = TcpSocket::new_v4().unwrap();
+            socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+            socket
+        });
+        let addresses = [&refusing, &silent, &open].map(|socket| socket.local_addr().unwrap());
+        let _listeners = [silent.listen(1).unwrap(), open.listen(8).unwrap()];
+        // A listener whose queue is full answers no more.
+        let mut queued = Vec::new();
+        while let Ok(Ok(stream)) = timeout(Duration::from_millis(200), connect(addresses[1])).await
+        {
+            queued.push(stream);
+        }
+        let stream = timeout(Duration::from_secs(30), connect(&addresses[..])).await.unwrap();
+        assert_eq!(stream.unwrap().peer_addr().unwrap(), addresses[2]);
+    }
 }

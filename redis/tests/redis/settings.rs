@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use floodweir::Limit;
-use floodweir_redis::{OnFailure, Options};
+use floodweir_redis::{Fleet, OnFailure, Options};
 
 use crate::common::*;
 
@@ -72,6 +72,19 @@ fn a_bad_setting_is_refused_by_name() {
     );
     assert_eq!(" Closed ".parse(), Ok(OnFailure::Closed));
     assert!("allow".parse::<OnFailure>().is_err());
+}
+
+#[test]
+fn a_login_for_sentinel_is_refused_where_there_is_no_sentinel() {
+    let port = floodweir_redis::testing::free_port();
+    for scheme in ["redis", "redis+cluster"] {
+        for name in ["sentinel-username", "sentinel-password"] {
+            let options = Options::new(&format!("{scheme}://127.0.0.1:{port}")).unwrap();
+            let error =
+                Fleet::connect(options.with(name, "s3cret").unwrap()).err().unwrap().to_string();
+            assert!(error.contains("redis+sentinel") && !error.contains("s3cret"), "{error}");
+        }
+    }
 }
 
 #[test]
