@@ -229,6 +229,35 @@ fn a_reload_keeps_shared_state_and_closing_joins_the_thread() {
 }
 
 #[test]
+fn a_reload_needs_no_answer_from_redis_is_all_or_nothing_and_keeps_the_counters() {
+    let server = Server::start();
+    let edit = |a: &str, b: &str| format!("limiters: {{a: {{limit: {a}}}, b: {{limit: {b}}}}}");
+    let rules = node(&server, &edit("2/d", "2/d"));
+    let reload = |a, b| {
+        let file = format!("floodweir: {{{}}}", block(&server, &edit(a, b)));
+        Config::from_yaml(file, "test.yml").and_then(|config| rules.reload(config))
+    };
+    let begin = |key: u32| rules.acquire("a", &Call::new(&key.to_string())).unwrap();
+    let tickets: Vec<_> = (0..2000).map(begin).collect();
+    assert!(tickets.into_iter().all(|mut ticket| ticket.wait().is_allowed()));
+
+    let error = reload("9/d", "2/1000000001ns").unwrap_err().to_string();
+    assert_has(&error, &["b: ", "microseconds"]);
+    assert_eq!((remaining(&rules, "a", "0"), rules.generation()), (1, 0));
+
+    server.freeze();
+    let mut before = begin(1);
+    reload("sliding-log 3/d", "2/1000001us").unwrap();
+    let mut after = begin(2);
+    assert_eq!([before.state(), after.state()], [State::Pending; 2]);
+    server.thaw();
+    assert!(before.wait().is_allowed() && after.wait().is_allowed());
+    assert_eq!(["0", "1", "2"].map(|key| remaining(&rules, "a", key)), [2, 1, 1]);
+    let redis = rules.metrics().redis.unwrap();
+    assert!(redis.calls > 2000 && redis.degraded == 0, "{redis:?}");
+}
+
+#[test]
 fn replay_can_ignore_redis() {
     let server = Server::start();
     let options = Options { ignore_redis: true, ..Options::default() };

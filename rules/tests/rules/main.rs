@@ -19,4 +19,6 @@ mod reloads;
 mod responses;
 mod support;
 mod tickets;
+#[cfg(feature = "redis")]
+mod upgrade;
 mod vectors;

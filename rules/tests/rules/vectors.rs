@@ -51,7 +51,7 @@ pub fn headers(call: &Value) -> Vec<(&String, &str)> {
     pairs(&call["headers"])
 }
 
-fn pairs(object: &Value) -> Vec<(&String, &str)> {
+pub fn pairs(object: &Value) -> Vec<(&String, &str)> {
     object
         .as_object()
         .into_iter()
