@@ -60,6 +60,9 @@ impl Evaluation {
                     }
                     self.count_wrong_password(set, UNAUTHORIZED);
                 }
+                if is_known {
+                    self.checks.retain(|check| check.kind != Kind::Preflight);
+                }
                 // Parallel guesses may have used up the count since the first look. The right one must not stand out then.
                 self.start_second_step(|check| {
                     (is_known && check.kind == Kind::Password).then_some(Kind::Password)
@@ -119,15 +122,18 @@ impl Evaluation {
         (self.max_wait, self.has_ended) = (Some(Duration::ZERO), true);
     }
 
-    /// Gives back the charges that `count-status` does not count.
+    /// Gives back the charges that `count-status` does not count, and counts a preflight that failed.
     pub fn end(&mut self, set: &RuleSet, status: u16) {
+        self.count_failed_preflight(set, status);
         self.refund(set, |check| check.is_charge() && !check.counts(set, status));
     }
 
     /// Of the checks that are not the request's own charges, it asks again those to which `next` gives a kind.
     fn start_second_step(&mut self, next: impl Fn(&KeyCheck) -> Option<Kind>) {
         self.checks.retain(|check| {
-            check.is_charge() || next(check).map(|kind| *check = check.again_as(kind)).is_some()
+            check.is_charge()
+                || check.kind == Kind::Preflight
+                || next(check).map(|kind| *check = check.again_as(kind)).is_some()
         });
     }
 }

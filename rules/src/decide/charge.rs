@@ -44,10 +44,11 @@ impl Evaluation {
 
     #[inline(always)]
     fn charge_of<'a>(&'a self, set: &'a RuleSet, check: &'a KeyCheck) -> Charge<'a> {
-        let (rule, cost) = (check.rule(set), check.cost);
+        let rule = check.rule(set);
+        let cost = if check.kind == Kind::Preflight { 0 } else { check.cost };
         // What is 0 only for now must not pass a limit that is used up.
         let is_estimate = || {
-            check.kind == Kind::Password
+            matches!(check.kind, Kind::Password | Kind::Preflight)
                 || matches!(rule.spec.cost_at(check.cost_number), Cost::Attr(_))
         };
         let need = if cost == 0 && is_estimate() { 1 } else { cost };
@@ -83,7 +84,9 @@ impl Evaluation {
     /// Whether a later step may correct the charges.
     #[inline(always)]
     pub(super) fn needs_receipts(&self, set: &RuleSet) -> bool {
-        let needs_more = |check: &KeyCheck| check.is_deferred() || check.rule(set).needs_end;
+        let needs_more = |check: &KeyCheck| {
+            check.is_deferred() || check.kind == Kind::Preflight || check.rule(set).needs_end
+        };
         !self.has_ended
             && (self.subject == Subject::Call { is_refundable: true }
                 || self.checks.iter().any(needs_more))
@@ -142,13 +145,13 @@ impl Evaluation {
         &mut self,
         set: &RuleSet,
         chosen: impl Fn(&KeyCheck) -> bool,
-        adjust: impl Fn(&Charged) -> Option<Adjust>,
+        adjust: impl Fn(&KeyCheck, &Charged) -> Option<Adjust>,
     ) {
         for check in
             self.checks.iter_mut().filter(|check| !check.charged.is_empty() && chosen(check))
         {
             for charged in std::mem::take(&mut check.charged) {
-                if let Some(adjust) = adjust(&charged) {
+                if let Some(adjust) = adjust(check, &charged) {
                     drop(set.backend().adjust(
                         check.plan(set),
                         charged.limit,
@@ -162,7 +165,7 @@ impl Evaluation {
 
     /// A turn that has not come is given back only where that keeps the order.
     pub(crate) fn refund(&mut self, set: &RuleSet, chosen: impl Fn(&KeyCheck) -> bool) {
-        self.correct(set, chosen, |Charged { receipt, waits, .. }| match waits {
+        self.correct(set, chosen, |_, Charged { receipt, waits, .. }| match waits {
             true => Some(Adjust::Cancel(receipt.charge)),
             false => Adjust::settling(receipt.charge, 0),
         });
@@ -174,7 +177,14 @@ impl Evaluation {
         chosen: impl Fn(&KeyCheck) -> bool,
         actual: u64,
     ) {
-        self.correct(set, chosen, |charged| Adjust::settling(charged.receipt.charge, actual));
+        self.correct(set, chosen, |_, charged| Adjust::settling(charged.receipt.charge, actual));
+    }
+
+    /// For checks that were charged 0 in place of their cost.
+    pub(super) fn settle_at_cost(&mut self, set: &RuleSet, chosen: impl Fn(&KeyCheck) -> bool) {
+        self.correct(set, chosen, |check, charged| {
+            Adjust::settling(charged.receipt.charge, check.cost)
+        });
     }
 
     /// Corrects the costs that came from `attr`, or with `None` all that were estimates.

@@ -35,6 +35,8 @@ pub(super) enum Kind {
     Former,
     /// The address's wrong passwords. It is charged 0, refuses if nothing is left, and is settled at 1 if the password is wrong.
     Password,
+    /// A plain check's failed preflights. It is charged 0, refuses if nothing is left, and is settled at its cost if this one fails.
+    Preflight,
     /// The address's anonymous requests, under a rule that waits for an identity. It is charged only if none comes.
     Anonymous,
     /// As `Anonymous`, for a rule that skips anonymous requests. It is never charged.

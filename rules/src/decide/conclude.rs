@@ -142,7 +142,9 @@ impl Evaluation {
     }
 
     pub fn trace(&self, set: &RuleSet, visit: &mut dyn FnMut(&KeyCheck, &Hit)) {
-        for check in self.checks.iter().filter(|check| check.kind != Kind::Former) {
+        for check in
+            self.checks.iter().filter(|check| !matches!(check.kind, Kind::Former | Kind::Preflight))
+        {
             let spec = &check.rule(set).spec;
             let tier = if let PlanRef::Listed { index, .. } = check.plan {
                 index.into()

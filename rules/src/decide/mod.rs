@@ -8,6 +8,7 @@ mod authenticate;
 mod charge;
 mod check;
 mod conclude;
+mod preflight;
 mod select;
 mod source;
 mod waived;
@@ -18,7 +19,7 @@ use floodweir::backend::{Answers, Pending};
 use smallvec::SmallVec;
 
 pub(crate) use self::authenticate::AuthenticationStep;
-use self::check::KeyCheck;
+use self::check::{KeyCheck, Kind};
 pub(crate) use self::select::{MAX_TARGET, Skip, Stage};
 pub(crate) use self::source::{PREFLIGHT_HEADERS, TOKEN_HEADERS};
 use crate::buffer::Bytes;
@@ -66,7 +67,8 @@ impl Evaluation {
 
     /// A rule of it that has `count-status`.
     pub fn counts_status<'s>(&self, set: &'s RuleSet) -> Option<&'s str> {
-        let mut specs = self.checks.iter().map(|check| &check.rule(set).spec);
+        let checks = self.checks.iter().filter(|check| check.kind != Kind::Preflight);
+        let mut specs = checks.map(|check| &check.rule(set).spec);
         specs.find(|spec| !spec.count_status.is_empty()).map(|spec| &*spec.name)
     }
 

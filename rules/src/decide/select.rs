@@ -63,13 +63,14 @@ impl Evaluation {
         let is_unmasked = looks_like_preflight && !preflight && stage == Stage::Identify;
         let stage = if is_unmasked { Stage::All } else { stage };
         let excluded = set.router.route_request(request, |method, reading, matched, again| {
-            if !preflight {
+            if !preflight || matches!(stage, Stage::All | Stage::Begin) {
                 self.apply(set, &Source { method, ..source }, reading, matched, stage, again);
             }
         });
         if excluded {
             self.checks.truncate(first);
         } else if preflight {
+            self.look_at_failed_preflights(first);
             let matched = Matched::first(config.rules.len() as u32);
             self.apply(set, &source, Reading::ROOT, matched, stage, false);
         }

@@ -8,7 +8,8 @@ use std::sync::LazyLock;
 use siphasher::sip::SipHasher24;
 
 use super::{
-    Alternative, IPV4, IPV6, MAX_VALUE, Part, RAW, WRONG_PASSWORDS, part_name, write_address,
+    Alternative, FAILED_PREFLIGHTS, IPV4, IPV6, MAX_VALUE, Part, RAW, WRONG_PASSWORDS, part_name,
+    write_address,
 };
 use crate::Peer;
 use crate::address::Address;
@@ -51,6 +52,7 @@ impl Mask {
         let (&tag, rest) = key.split_first()?;
         Some(match tag {
             WRONG_PASSWORDS => ("wrong-passwords".into(), rest),
+            FAILED_PREFLIGHTS => ("failed-preflights".into(), rest),
             // Only the caller knows what a limiter's key is, so it may be a secret.
             RAW => (
                 self.show(rest, if is_address(rest) { Secrecy::None } else { Secrecy::Token }),
@@ -149,12 +151,15 @@ pub(crate) fn from_label(label: &str, alternatives: &[Alternative], ipv6_prefix:
             Part::parse(name).ok().filter(|part| (*part == Part::Global) == value.is_empty())?;
         Some((part, percent_encoding::percent_decode_str(value).into()))
     };
-    let (passwords, label) =
-        label.strip_prefix("wrong-passwords&").map_or((false, label), |label| (true, label));
+    let (count, label) = match label.split_once('&') {
+        Some(("wrong-passwords", label)) => (Some(WRONG_PASSWORDS), label),
+        Some(("failed-preflights", label)) => (Some(FAILED_PREFLIGHTS), label),
+        _ => (None, label),
+    };
     let parts: Option<Vec<(Part, Cow<[u8]>)>> = label.split('&').map(named).collect();
     let bare = || vec![(alternatives[0].0[0].clone(), label.as_bytes().into())];
     let mut key = Bytes::default();
-    key.append(passwords.then_some(WRONG_PASSWORDS).as_slice());
+    key.append(count.as_slice());
     for (part, value) in parts.unwrap_or_else(bare) {
         let value = &value[..value.len().min(MAX_VALUE)];
         match part {

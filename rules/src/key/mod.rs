@@ -23,6 +23,8 @@ const MAX_PARTS: usize = 8;
 
 /// Starts the key of an address's wrong passwords.
 pub(crate) const WRONG_PASSWORDS: u8 = b'!';
+/// Starts the key of failed preflights, which the rule's own key follows.
+pub(crate) const FAILED_PREFLIGHTS: u8 = b'?';
 /// Starts a named limiter's key, which follows as it is.
 pub(crate) const RAW: u8 = b'=';
 const IPV4: u8 = b'4';

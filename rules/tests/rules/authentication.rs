@@ -258,6 +258,54 @@ fn a_preflight_counts_only_if_authentication_fails() {
     });
 }
 
+/// What the client gets when the application answers a preflight with `status`.
+fn ended(mut ticket: Ticket, status: u16) -> u16 {
+    if !ticket.wait().is_allowed() {
+        return ticket.verdict().status();
+    }
+    ticket.end(status, None);
+    status
+}
+
+#[test]
+fn failed_preflights_are_held_to_the_rules_and_real_ones_stay_free() {
+    let ways: [fn(&Rules, u16) -> u16; 3] = [
+        |rules, status| ended(rules.check(&preflight(), &user("")), status),
+        |rules, status| {
+            let mut ticket = begun(rules, preflight());
+            ticket.identify(&preflight(), &user(""));
+            ended(ticket, status)
+        },
+        |rules, status| {
+            let mut ticket = begun(rules, preflight());
+            ticket.unauthenticated(status);
+            ended(ticket, status)
+        },
+    ];
+    for ask in ways {
+        everywhere("rules: {api: {key: ip, limit: 3/h}}", |rules| {
+            assert_eq!(rules.passes(4, user("")), 3);
+            assert_eq!([204; 5].map(|status| ask(rules, status)), [204; 5]);
+            assert_eq!([0; 5].map(|status| ask(rules, status)), [0; 5], "an unknown status");
+            let statuses = [401, 403, 302, 401, 200].map(|status| ask(rules, status));
+            assert_eq!(statuses, [401, 403, 302, 429, 429]);
+            let other = Request { peer: from("192.0.2.2").peer, ..preflight() };
+            assert_eq!(ended(rules.check(&other, &user("")), 204), 204);
+        });
+    }
+}
+
+#[test]
+fn a_failed_preflight_has_its_rules_cost_and_count_status_and_a_count_of_its_own() {
+    everywhere("rules: {api: {limit: 10/h, cost: 5, count-status: 401}}", |rules| {
+        let ask = |status| ended(rules.check(&preflight(), &user("")), status);
+        assert_eq!([403, 403, 403, 401, 401, 401].map(ask), [403, 403, 403, 401, 401, 429]);
+        let label = format!("failed-preflights&ip={}", rules.client_address(&preflight()));
+        assert_eq!(remaining(rules, "api", &label), 0);
+        assert_eq!(rules.status("/"), 200);
+    });
+}
+
 #[test]
 fn a_request_with_a_body_is_no_preflight() {
     let (rules, _) = rule("key: ip, limit: 1/h");

@@ -69,12 +69,13 @@ final class RateLimitFilter implements Filter {
   }
 
   private Ticket begin(Request described, HttpServletRequest request) {
-    if (!rules.needs().identity()) {
-      return rules.check(described);
+    // Even if no rule needs an identity, as a verified caller's request is no preflight.
+    if (identityFollows) {
+      return rules.begin(described);
     }
-    return identityFollows
-        ? rules.begin(described)
-        : rules.check(described, ServletRequests.identify(request, setup.resolvers()));
+    return rules.needs().identity()
+        ? rules.check(described, ServletRequests.identify(request, setup.resolvers()))
+        : rules.check(described);
   }
 
   /**
