@@ -2,11 +2,7 @@ package io.floodweir.spring.annotation;
 
 import io.floodweir.Verdict;
 import io.floodweir.spring.reactive.ReactiveRefusals;
-import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.Supplier;
-import org.aopalliance.intercept.MethodInterceptor;
-import org.springframework.aop.framework.ProxyFactory;
-import org.springframework.aop.support.AopUtils;
 import org.springframework.core.Ordered;
 import org.springframework.web.method.HandlerMethod;
 import org.springframework.web.reactive.DispatchExceptionHandler;
@@ -33,57 +29,26 @@ record RefusalAdapter(
 
   @Override
   public Mono<HandlerResult> handle(ServerWebExchange exchange, Object handler) {
-    AtomicReference<Verdict> thrown = new AtomicReference<>();
-    return adapter
-        .get()
-        .handle(exchange, catching((HandlerMethod) handler, thrown))
-        .filter(result -> thrown.get() == null)
+    HandlerErrors errors = new HandlerErrors(adapter.get(), (HandlerMethod) handler);
+    return errors
+        .invokeUnhandled(exchange)
         .map(this::withRefusalsFirst)
-        .switchIfEmpty(
-            Mono.defer(() -> thrown.get() == null ? Mono.empty() : refuse(exchange, thrown.get())));
+        .onErrorResume(error -> refusalsFirst(errors::handle).handleError(exchange, error));
   }
 
   /** For the errors of a result that comes later. */
   private HandlerResult withRefusalsFirst(HandlerResult result) {
     DispatchExceptionHandler own = result.getExceptionHandler();
-    return own == null
-        ? result
-        : result.setExceptionHandler(
-            (exchange, error) -> {
-              Verdict verdict = RefusalResponses.refusalIn(error);
-              return verdict == null || exchange.getResponse().isCommitted()
-                  ? own.handleError(exchange, error)
-                  : refuse(exchange, verdict);
-            });
+    return own == null ? result : result.setExceptionHandler(refusalsFirst(own));
   }
 
-  private Mono<HandlerResult> refuse(ServerWebExchange exchange, Verdict verdict) {
-    return refusals.refuse(exchange, verdict).then(Mono.empty());
-  }
-
-  /**
-   * For a refusal that the method throws at once, which Spring handles where nothing can step in.
-   * Only a controller that has a proxy already, as one with {@link RateLimited} does, is sure to
-   * work behind one.
-   */
-  private static HandlerMethod catching(HandlerMethod handler, AtomicReference<Verdict> thrown) {
-    if (!AopUtils.isCglibProxy(handler.getBean())) {
-      return handler;
-    }
-    ProxyFactory proxy = new ProxyFactory(handler.getBean());
-    proxy.setProxyTargetClass(true);
-    proxy.addAdvice(
-        (MethodInterceptor)
-            call -> {
-              try {
-                return call.proceed();
-              } catch (RateLimitedException refusal) {
-                thrown.set(refusal.verdict());
-                return null;
-              }
-            });
-    Object catcher = proxy.getProxy(handler.getBeanType().getClassLoader());
-    return new HandlerMethod(catcher, handler.getMethod()).createWithValidateFlags();
+  private DispatchExceptionHandler refusalsFirst(DispatchExceptionHandler others) {
+    return (exchange, error) -> {
+      Verdict verdict = RefusalResponses.refusalIn(error);
+      return verdict == null || exchange.getResponse().isCommitted()
+          ? others.handleError(exchange, error)
+          : refusals.refuse(exchange, verdict).then(Mono.empty());
+    };
   }
 
   @Override
