@@ -50,6 +50,15 @@ class MetadataTest {
   }
 
   @Test
+  void theMetadataListsTheStartersOwnSettings() throws IOException {
+    Map<String, List<Map<String, String>>> metadata = new Yaml().load(Files.readString(FILE));
+    assertThat(metadata.get("properties"))
+        .map(property -> property.get("name"))
+        .filteredOn(name -> name.startsWith("floodweir.spring."))
+        .containsExactlyInAnyOrderElementsOf(StarterSettings.NAMES);
+  }
+
+  @Test
   void theValueTypesOfTheMapsHaveEveryOtherSettingAndItsChoices() {
     List<String> settings = new ArrayList<>();
     collect("rules.*.", RuleProperties.class, settings);
