@@ -5,9 +5,8 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use jni::errors::LogErrorAndDefault;
 use jni::strings::JNIString;
-use jni::{EnvUnowned, sys};
+use jni::sys;
 
 /// The class on which a static method was called.
 pub type Class = sys::jclass;
@@ -82,25 +81,26 @@ impl Jvm {
         }
     }
 
+    /// The jar's `jni-config.json` names these classes, for native images.
     #[cold]
     fn throw(self, failure: Failure) {
         let (class, message) = match failure {
             Failure::Thrown => return,
-            Failure::Argument(message) => ("java/lang/IllegalArgumentException", message),
+            Failure::Argument(message) => (c"java/lang/IllegalArgumentException", message),
             Failure::Panic(payload) => {
                 let text = payload.downcast_ref::<String>().map(String::as_str);
                 let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("a panic");
-                ("java/lang/IllegalStateException", format!("A bug in Floodweir: {text}"))
+                (c"java/lang/IllegalStateException", format!("A bug in Floodweir: {text}"))
             }
         };
-        // SAFETY: the environment is this thread's.
-        let mut env = unsafe { EnvUnowned::from_raw(self.0) };
-        env.with_env(|env| {
-            // It reports the exception that it has just thrown as an error.
-            let _ = env.throw_new(JNIString::from(class), JNIString::from(message));
-            jni::errors::Result::Ok(())
-        })
-        .resolve::<LogErrorAndDefault>();
+        let (jni, message) = (self.functions(), JNIString::from(message));
+        // SAFETY: both texts are C strings in modified UTF-8. A class that is not found has thrown already.
+        unsafe {
+            let class = (jni.FindClass)(self.0, class.as_ptr());
+            if !class.is_null() {
+                (jni.ThrowNew)(self.0, class, message.as_ptr());
+            }
+        }
     }
 }
 

@@ -9,10 +9,11 @@ use floodweir_redis::{
 use floodweir_rules::Event as RulesEvent;
 use serde_json::json;
 
-use crate::boundary::{Bytes, Class, Failure, Handle, Jvm, Owned, export, optional};
+use crate::boundary::{Bytes, Class, Failure, Handle, Jvm, Owned, optional};
 use crate::callback::{Callback, Consumer};
 use crate::frame::Frame;
 use crate::reply::{self, Reply, put};
+use crate::unload::{export_tracked, free_tracked};
 use crate::{credentials, limit, limiter};
 
 /// In the order of `OnFailure.java`.
@@ -108,7 +109,9 @@ extern "system" fn Java_io_floodweir_Native_fleetNew(
             options = options.credentials(provider);
         }
         let events = Callback::new(jvm, events)?;
-        Ok(export(Fleet::builder(options).on_event(move |event| events.call(event)).connect()?))
+        Ok(export_tracked(
+            Fleet::builder(options).on_event(move |event| events.call(event)).connect()?,
+        ))
     })
 }
 
@@ -128,7 +131,7 @@ extern "system" fn Java_io_floodweir_Native_fleetClose(jvm: Jvm, _: Class, fleet
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_io_floodweir_Native_fleetFree(jvm: Jvm, _: Class, fleet: Owned<Fleet>) {
-    jvm.run(|| drop(fleet.take()))
+    jvm.run(|| free_tracked(fleet))
 }
 
 #[unsafe(no_mangle)]
@@ -155,7 +158,7 @@ extern "system" fn Java_io_floodweir_Native_sharedNew(
         if let Some(keys) = optional(max_keys) {
             builder = builder.max_keys(keys);
         }
-        Ok(export(builder.build()?))
+        Ok(export_tracked(builder.build()?))
     })
 }
 
@@ -260,5 +263,5 @@ extern "system" fn Java_io_floodweir_Native_sharedFree(
     _: Class,
     limiter: Owned<SharedLimiter>,
 ) {
-    jvm.run(|| drop(limiter.take()))
+    jvm.run(|| free_tracked(limiter))
 }

@@ -18,3 +18,4 @@ mod operations;
 mod reply;
 mod rules;
 mod ticket;
+mod unload;

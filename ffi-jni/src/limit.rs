@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use floodweir::{Algorithm, Clock, Limit, ManualClock};
 
-use crate::boundary::{Bytes, Class, Failure, Handle, Jvm, Owned, export};
+use crate::boundary::{Bytes, Class, Failure, Handle, Jvm, Owned};
 use crate::frame::Frame;
 use crate::reply::{self, put};
+use crate::unload::{export_tracked, free_tracked};
 
 /// In the order of `Algorithm.java`.
 const ALGORITHMS: [Algorithm; 5] = [
@@ -73,7 +74,7 @@ extern "system" fn Java_io_floodweir_Native_limitWithQueue(
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_io_floodweir_Native_clockNew(jvm: Jvm, _: Class, ns: u64) -> u64 {
-    jvm.run(|| export(ManualClock::new(Duration::from_nanos(ns))))
+    jvm.run(|| export_tracked(ManualClock::new(Duration::from_nanos(ns))))
 }
 
 #[unsafe(no_mangle)]
@@ -111,5 +112,5 @@ extern "system" fn Java_io_floodweir_Native_clockFree(
     _: Class,
     clock: Owned<ManualClock>,
 ) {
-    jvm.run(|| drop(clock.take()))
+    jvm.run(|| free_tracked(clock))
 }

@@ -8,10 +8,11 @@ use floodweir::{
 use serde_json::{Value, json};
 use smallvec::SmallVec;
 
-use crate::boundary::{Bytes, Class, Handle, Jvm, Owned, export, optional};
+use crate::boundary::{Bytes, Class, Handle, Jvm, Owned, optional};
 use crate::frame::{Frame, Writer};
 use crate::limit;
 use crate::reply;
+use crate::unload::{export_tracked, free_tracked};
 
 const DECISION_WORDS: usize = 10;
 
@@ -67,7 +68,7 @@ extern "system" fn Java_io_floodweir_Native_limiterNew(
         if let Some(bytes) = optional(max_memory) {
             builder = builder.memory_budget(MemoryBudget::new(bytes.try_into()?));
         }
-        Ok(export(builder.build()?))
+        Ok(export_tracked(builder.build()?))
     })
 }
 
@@ -77,7 +78,7 @@ extern "system" fn Java_io_floodweir_Native_limiterFree(
     _: Class,
     limiter: Owned<Limiter>,
 ) {
-    jvm.run(|| drop(limiter.take()))
+    jvm.run(|| free_tracked(limiter))
 }
 
 #[unsafe(no_mangle)]

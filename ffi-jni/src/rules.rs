@@ -3,12 +3,13 @@
 use floodweir::ManualClock;
 use floodweir_rules::{Config, Entry, Error, Options, Rules};
 
-use crate::boundary::{Bytes, Class, Handle, Jvm, Owned, export};
+use crate::boundary::{Bytes, Class, Handle, Jvm, Owned};
 use crate::callback::Consumer;
 use crate::credentials;
 use crate::frame::{Frame, Reader};
 use crate::limit;
 use crate::reply::{self, Named, Reply, put};
+use crate::unload::{export_tracked, free_tracked};
 
 fn config(mut input: Reader) -> Result<Config, Error> {
     if input.flag() {
@@ -63,7 +64,7 @@ extern "system" fn Java_io_floodweir_Native_rulesNew(
             ..Options::default()
         };
         let rules = config(input).and_then(|config| Rules::with_options(config, options));
-        reply::send(jvm, &rules.map(export))
+        reply::send(jvm, &rules.map(export_tracked))
     })
 }
 
@@ -118,6 +119,15 @@ extern "system" fn Java_io_floodweir_Native_rulesClose(jvm: Jvm, _: Class, rules
 }
 
 #[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_rulesReopen(
+    jvm: Jvm,
+    _: Class,
+    rules: Handle<Rules>,
+) -> Bytes {
+    jvm.fence(|| reply::send(jvm, &rules.reopen()))
+}
+
+#[unsafe(no_mangle)]
 extern "system" fn Java_io_floodweir_Native_rulesFree(jvm: Jvm, _: Class, rules: Owned<Rules>) {
-    jvm.run(|| drop(rules.take()))
+    jvm.run(|| free_tracked(rules))
 }

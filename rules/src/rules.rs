@@ -100,6 +100,20 @@ impl Rules {
         self.current().connection.close();
     }
 
+    /// Connects to Redis again after [`close`](Self::close), as a new node. Local rules keep their state.
+    pub fn reopen(&self) -> Result<(), Error> {
+        let mut closed = self.0.closed.lock();
+        if *closed {
+            let old = self.0.current.load_full();
+            let mut new =
+                RuleSet::new(old.config.clone(), &self.0.options, old.runtime.clone(), Some(&old))?;
+            new.generation = old.generation;
+            self.0.current.store(Arc::new(new));
+            *closed = false;
+        }
+        Ok(())
+    }
+
     /// The number of reloads so far.
     pub fn generation(&self) -> u64 {
         self.current().generation

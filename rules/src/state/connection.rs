@@ -14,7 +14,7 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    /// Keeps the `old` connection if its settings are the same.
+    /// Keeps the `old` connection if it is open and its settings are the same.
     pub fn open(
         spec: Option<&RedisSpec>,
         host: &Options,
@@ -47,6 +47,9 @@ type Opened = Result<Option<(Arc<dyn Backend>, redis::Link)>, Error>;
 
 #[cfg(feature = "redis")]
 mod redis {
+    use std::sync::atomic::AtomicBool;
+    use std::sync::atomic::Ordering::Relaxed;
+
     use floodweir_redis::{Event as FleetEvent, Fleet};
 
     use super::*;
@@ -57,6 +60,7 @@ mod redis {
         options: floodweir_redis::Options,
         /// The figures of the connections before it, so that a reload resets no counter.
         earlier: RedisMetrics,
+        is_closed: AtomicBool,
     }
 
     impl Link {
@@ -73,7 +77,7 @@ mod redis {
                 .iter()
                 .cloned()
                 .fold(options, floodweir_redis::Options::credentials);
-            if old.is_some_and(|old| old.options == options) {
+            if old.is_some_and(|old| old.options == options && !old.is_closed.load(Relaxed)) {
                 return Ok(None);
             }
             let events = runtime.events.clone();
@@ -93,7 +97,10 @@ mod redis {
             }
             let fleet = builder.connect().map_err(|error| spec.error("url", error))?;
             let earlier = old.map(Self::metrics).unwrap_or_default();
-            Ok(Some((Arc::new(fleet.clone()), Self { fleet, options, earlier })))
+            Ok(Some((
+                Arc::new(fleet.clone()),
+                Self { fleet, options, earlier, is_closed: false.into() },
+            )))
         }
 
         pub fn metrics(&self) -> RedisMetrics {
@@ -114,6 +121,7 @@ mod redis {
         }
 
         pub fn close(&self) {
+            self.is_closed.store(true, Relaxed);
             self.fleet.close();
         }
     }

@@ -276,3 +276,22 @@ fn the_schema_has_every_option_of_the_connection() {
         floodweir_redis::Options::NAMES.iter().all(|name| names.contains(&format!("redis.{name}")))
     );
 }
+
+#[test]
+fn closed_rules_reopen_with_their_shared_and_local_counts() {
+    let server = Server::start();
+    let rules = node(
+        &server,
+        "rules: {r: {match: /, limit: 3/h}, here: {match: /here, limit: 1/h, scope: local}}",
+    );
+    assert_eq!((rules.passes(2, user("a")), rules.status("/here")), (2, 200));
+    rules.close();
+    assert!(!rules.metrics().redis.unwrap().up);
+    rules.reopen().unwrap();
+    rules.reopen().unwrap();
+    assert!(rules.metrics().redis.unwrap().up);
+    assert_eq!(
+        (rules.passes(3, user("a")), rules.status("/here"), rules.generation()),
+        (1, 429, 0)
+    );
+}

@@ -29,10 +29,11 @@ final class Handle {
     this.cleanable =
         CLEANER.register(
             this,
-            () -> {
-              Frames.awaitCalls(tag);
-              free.accept(address);
-            });
+            WeakCleanup.of(
+                () -> {
+                  Frames.awaitCalls(tag);
+                  free.accept(address);
+                }));
   }
 
   /** Starts a call. The object lives until the frame is closed. */

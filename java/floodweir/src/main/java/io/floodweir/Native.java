@@ -115,6 +115,8 @@ final class Native {
 
   static native void rulesClose(long rules);
 
+  static native byte[] rulesReopen(long rules);
+
   static native void rulesFree(long rules);
 
   // ticket.rs

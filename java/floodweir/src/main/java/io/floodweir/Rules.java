@@ -196,6 +196,24 @@ public final class Rules implements AutoCloseable {
   }
 
   /**
+   * Closes the connections to Redis and joins their thread, as before a checkpoint of the JVM.
+   * Shared rules then decide as in an outage, until {@link #reconnect}.
+   */
+  public synchronized void disconnect() {
+    handle.run(Native::rulesClose);
+  }
+
+  /**
+   * Connects as a new node after {@link #disconnect}, and else does nothing. It waits for up to
+   * {@code startup-wait}, and succeeds while Redis is down.
+   *
+   * @throws InvalidRulesException if a certificate's file can no longer be read
+   */
+  public synchronized void reconnect() {
+    InvalidRulesException.check(handle.call(Native::rulesReopen));
+  }
+
+  /**
    * Joins the Redis thread and frees the rules. Calls that are under way finish, later ones throw
    * {@link IllegalStateException}, and open tickets can still be ended.
    */

@@ -1,5 +1,8 @@
 package io.floodweir;
 
+import java.lang.ref.WeakReference;
+import java.net.URL;
+import java.net.URLClassLoader;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -21,6 +24,7 @@ final class Child {
         case "stay" -> stay();
         case "virtual" -> virtualThreads();
         case "memory" -> memory();
+        case "redeploy" -> redeploy();
         case "redis" -> leaveRedisOpen(arguments[1]);
         default -> throw new IllegalArgumentException(arguments[0]);
       }
@@ -81,6 +85,48 @@ final class Child {
       Thread.sleep(100);
     }
     System.out.println(" " + (resident() < full - held / 2));
+  }
+
+  /** Prints whether an undeployed application's loader, threads and native memory have all gone. */
+  private static void redeploy() throws Exception {
+    int threads = Thread.getAllStackTraces().size();
+    URLClassLoader loader =
+        new URLClassLoader(
+            new URL[] {location(Limiter.class), location(Child.class)},
+            ClassLoader.getPlatformClassLoader());
+    Thread.currentThread().setContextClassLoader(loader);
+    long held =
+        (Long) loader.loadClass(Application.class.getName()).getMethod("bytes").invoke(null);
+    Thread.currentThread().setContextClassLoader(null);
+    long full = resident();
+    WeakReference<ClassLoader> undeployed = new WeakReference<>(loader);
+    loader.close();
+    loader = null;
+    String gone = "";
+    for (int i = 0; i < 200 && !gone.equals("true true true"); i++) {
+      System.gc();
+      Thread.sleep(100);
+      gone =
+          "%s %s %s"
+              .formatted(
+                  undeployed.get() == null,
+                  Thread.getAllStackTraces().size() <= threads,
+                  resident() < full - held / 2);
+    }
+    System.out.println(gone);
+  }
+
+  private static URL location(Class<?> type) {
+    return type.getProtectionDomain().getCodeSource().getLocation();
+  }
+
+  /** Keeps a limiter as applications do, and never closes it. */
+  public static final class Application {
+    private static final Limiter LIMITER = filled();
+
+    public static long bytes() {
+      return LIMITER.stats().bytes();
+    }
   }
 
   private static Limiter filled() {

@@ -110,6 +110,14 @@ class NativeLibraryTest {
   }
 
   @Test
+  @EnabledOnOs(OS.LINUX)
+  void anUnclosedLimiterGoesWithItsClassLoader() throws Exception {
+    String[] fixedHeap = {"-Xms32m", "-Xmx32m", "-XX:+AlwaysPreTouch", CHILD, "redeploy"};
+    assertThat(Support.output(Support.java(Support.THIS_JDK, fixedHeap)))
+        .isEqualTo("true true true");
+  }
+
+  @Test
   void theModuleIsNamedAndNeedsOnlyTheJdk() {
     var module = ModuleFinder.of(Support.classes(Limiter.class)).find("io.floodweir").orElseThrow();
     assertThat(module.descriptor().requires())
@@ -140,7 +148,7 @@ class NativeLibraryTest {
         List.of(Native.class.getDeclaredMethods()).stream()
             .map(method -> "Java_io_floodweir_Native_" + method.getName())
             .toList();
-    assertThat(Support.output(nm).lines().filter(name -> !name.matches("_init|_fini")))
+    assertThat(Support.output(nm).lines().filter(name -> !name.matches("_init|_fini|JNI_OnUnload")))
         .containsExactlyInAnyOrderElementsOf(declared);
   }
 

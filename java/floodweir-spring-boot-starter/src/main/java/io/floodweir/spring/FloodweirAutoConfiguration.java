@@ -20,6 +20,7 @@ import org.springframework.context.ApplicationEventPublisher;
 import org.springframework.context.ApplicationListener;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Configuration;
+import org.springframework.context.annotation.ImportRuntimeHints;
 import org.springframework.context.annotation.Lazy;
 import org.springframework.core.env.ConfigurableEnvironment;
 
@@ -30,6 +31,7 @@ import org.springframework.core.env.ConfigurableEnvironment;
  * library is not loaded, yet code that injects the rules still starts, and they allow everything.
  */
 @AutoConfiguration
+@ImportRuntimeHints(FloodweirRuntimeHints.class)
 public final class FloodweirAutoConfiguration {
   @Bean
   @Lazy
@@ -52,6 +54,12 @@ public final class FloodweirAutoConfiguration {
   @ConditionalOnFloodweir
   SmartInitializingSingleton floodweirStartupCheck(ObjectProvider<Rules> rules) {
     return rules::getObject;
+  }
+
+  @Bean
+  @ConditionalOnFloodweir
+  RulesLifecycle floodweirRulesLifecycle(Rules rules) {
+    return new RulesLifecycle(rules);
   }
 
   @Bean
