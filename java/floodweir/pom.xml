@@ -43,6 +43,9 @@
   <build>
     <resources>
       <resource>
+        <directory>src/main/resources</directory>
+      </resource>
+      <resource>
         <directory>${floodweir.natives}</directory>
         <targetPath>io/floodweir/native</targetPath>
       </resource>
