@@ -21,6 +21,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
     let config = Config::from_file(&args.file)?;
     // The file's own description tells which rules a server would share through Redis.
     let description = config.describe();
+    config.warnings().iter().for_each(|warning| report::tell("warning", warning));
     start(config, Clock::default())?;
     if args.json {
         return report::json(&description, out);

@@ -37,6 +37,12 @@ pub struct Args {
     /// The plan
     #[arg(long)]
     plan: Option<String>,
+    /// A role of the caller; may be repeated
+    #[arg(long)]
+    role: Vec<String>,
+    /// The template of the request's handler, such as `/orders/{id}`
+    #[arg(long, value_name = "TEMPLATE")]
+    route: Option<String>,
     /// An attribute from the host; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = |text: &str| pair(text, '='))]
     attr: Vec<(String, String)>,
@@ -80,6 +86,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
         peer: args.peer,
         headers: &args.header,
         form: &args.form,
+        route: bytes(&args.route),
         has_password: Request::password_in(&args.header),
         ..Request::default()
     };
@@ -89,6 +96,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
         tenant: bytes(&args.tenant),
         plan: bytes(&args.plan),
         attrs: &args.attr,
+        roles: &args.role,
         ..Identity::default()
     };
     let explanation = check::start(Config::from_file(&args.rules)?, Clock::default())?

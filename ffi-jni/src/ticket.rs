@@ -80,7 +80,10 @@ fn with_caller<T>(input: Reader, step: impl FnOnce(&Request, &Identity) -> T) ->
         }
         let [user, api_key, tenant, plan] = std::array::from_fn(|_| input.bytes());
         let (attrs, limits) = (&Pairs::read(&mut input), &Pairs::read(&mut input));
-        step(request, &Identity { user, api_key, tenant, plan, attrs, limits })
+        step(
+            request,
+            &Identity { user, api_key, tenant, plan, attrs, limits, ..Identity::default() },
+        )
     })
 }
 

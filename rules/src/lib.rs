@@ -26,6 +26,7 @@
 
 mod address;
 mod buffer;
+mod condition;
 mod config;
 mod decide;
 mod error;
@@ -50,11 +51,11 @@ pub use config::{Config, Entry, Field, schema};
 pub use error::{Error, Problem, UnknownName};
 pub use key::key_label;
 pub use ops::{
-    ClientAddress, Description, EndpointMetrics, Event, Explained, Explanation, KeyState,
+    ClientAddress, Description, EndpointMetrics, Event, Explained, Explanation, KeyState, LeftOut,
     LimitState, Metrics, Needs, Offender, PolicyMetrics, RedisMetrics, Refusal, RuleDescription,
     Sample,
 };
-pub use request::{Call, Fields, Identity, Request};
+pub use request::{Call, Fields, Identity, Request, Roles};
 pub use rules::{Hit, Options, Rules};
 pub use state::Signals;
 pub use ticket::{State, Ticket};

@@ -64,6 +64,40 @@ impl<F: Fields + ?Sized> Fields for &F {
     }
 }
 
+/// A caller's roles, read in place. Lists of text have it, and `()` has none.
+pub trait Roles {
+    /// Visits every role.
+    fn each(&self, visit: &mut dyn FnMut(&[u8]));
+}
+
+impl Default for &dyn Roles {
+    fn default() -> Self {
+        &()
+    }
+}
+
+impl Roles for () {
+    fn each(&self, _: &mut dyn FnMut(&[u8])) {}
+}
+
+impl<T: AsRef<[u8]>> Roles for &[T] {
+    fn each(&self, visit: &mut dyn FnMut(&[u8])) {
+        self.iter().for_each(|role| visit(role.as_ref()));
+    }
+}
+
+impl<T: AsRef<[u8]>, const N: usize> Roles for [T; N] {
+    fn each(&self, visit: &mut dyn FnMut(&[u8])) {
+        Roles::each(&self.as_slice(), visit);
+    }
+}
+
+impl<T: AsRef<[u8]>> Roles for Vec<T> {
+    fn each(&self, visit: &mut dyn FnMut(&[u8])) {
+        Roles::each(&self.as_slice(), visit);
+    }
+}
+
 /// A request as it was sent.
 #[derive(Clone, Copy, Default)]
 pub struct Request<'a> {
@@ -81,6 +115,10 @@ pub struct Request<'a> {
     pub form: &'a dyn Fields,
     /// Whether it carries a password. See [`Rules::begin`](crate::Rules::begin).
     pub has_password: bool,
+    /// The host of HTTP/2's `:authority` or of an absolute URL, if the server keeps it out of `headers` and `target`.
+    pub authority: &'a [u8],
+    /// The framework's template for the request's handler, such as `/orders/{id}`. Never the path itself.
+    pub route: &'a [u8],
 }
 
 /// What the host has verified about the caller. Empty means absent.
@@ -98,6 +136,8 @@ pub struct Identity<'a> {
     pub attrs: &'a dyn Fields,
     /// The customer's own limits by rule name, such as `500/s burst 900, 10000/h` or `unlimited`.
     pub limits: &'a dyn Fields,
+    /// The caller's roles, for conditions.
+    pub roles: &'a dyn Roles,
 }
 
 /// A call on one of the named `limiters`.
@@ -137,6 +177,11 @@ impl Identity<'_> {
     #[inline]
     pub(crate) fn is_anonymous(&self) -> bool {
         self.user.is_empty() && self.api_key.is_empty() && self.tenant.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn plan_name(&self) -> &[u8] {
+        if self.plan.is_empty() && self.is_anonymous() { b"anonymous" } else { self.plan }
     }
 }
 

@@ -188,15 +188,14 @@ impl Rules {
         self.reads(method, target, |_| true)
     }
 
-    /// Whether this field of such a request's form matters: as a `param:` key, or as the `_method` of a POST.
+    /// Whether this field of such a request's form matters: as a `param:` key or test, or as the `_method` of a POST.
     pub fn reads_field(&self, method: &[u8], target: &[u8], name: &str) -> bool {
         self.reads(method, target, |field| field == name)
     }
 
     fn reads(&self, method: &[u8], target: &[u8], wanted: impl Fn(&str) -> bool) -> bool {
         let set = self.current();
-        target.len() <= MAX_TARGET
-            && set.router.reads_form(&set.config.rules, method, target, wanted)
+        target.len() <= MAX_TARGET && set.router.reads_form(&set.config, method, target, wanted)
     }
 
     /// The client as an `ip` key has it, for use as a named limiter's key: `192.0.2.1`, `2001:db8::/64`, `unix` or `none`.

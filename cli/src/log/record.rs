@@ -41,7 +41,7 @@ pub enum Forwarded {
     Ambiguous,
 }
 
-/// What a piece of a request's text is. A `Value` follows each `Header` and `Attr`, which are names.
+/// What a piece of a request's text is. A `Value` follows each `Header`, `Attr` and `Role`, which are names.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[allow(missing_docs)]
 pub enum Field {
@@ -52,15 +52,17 @@ pub enum Field {
     ApiKey,
     Tenant,
     Plan,
+    Route,
     Header,
     Attr,
+    Role,
     Value,
 }
 
 impl Field {
-    const ALL: [Field; 10] = {
+    const ALL: [Field; 12] = {
         use Field::*;
-        [Method, Path, PeerName, User, ApiKey, Tenant, Plan, Header, Attr, Value]
+        [Method, Path, PeerName, User, ApiKey, Tenant, Plan, Route, Header, Attr, Role, Value]
     };
 }
 

@@ -6,6 +6,7 @@ use floodweir_rules::{ClientAddress, Description, Rules, key_label};
 
 use super::addresses::Addresses;
 use super::hits::{Hits, Logged};
+use super::tested::Untested;
 use super::timeline::Timeline;
 use crate::log::record::Field;
 
@@ -16,6 +17,7 @@ pub struct Arrivals {
     /// The file's rules, and then the preflight limit.
     pub rules: Vec<RuleArrivals>,
     pub addresses: Addresses,
+    pub untested: Untested,
     pub in_whole_seconds: u64,
     pub too_long: u64,
     pub without_route: u64,
@@ -45,7 +47,11 @@ impl Arrivals {
             lacks_key: !rule.key.iter().any(|alternative| alternative == "ip"),
             ..RuleArrivals::default()
         });
-        Arrivals { rules: rules.chain([RuleArrivals::default()]).collect(), ..Arrivals::default() }
+        Arrivals {
+            rules: rules.chain([RuleArrivals::default()]).collect(),
+            untested: Untested::new(description),
+            ..Arrivals::default()
+        }
     }
 
     /// Whether a rule counted requests under an address that may not be their client's.
@@ -61,6 +67,7 @@ impl Arrivals {
         self.timeline.reach(head.time);
         self.timeline.count(Timeline::REQUESTS, head.time);
         self.addresses.count(logged, client);
+        self.untested.add(logged);
         self.in_whole_seconds += u64::from(head.whole_second);
         self.without_status += u64::from(head.status.is_none());
         self.unverified_users += u64::from(head.has_unverified_user);

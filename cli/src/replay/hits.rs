@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 
-use floodweir_rules::{Description, Fields, Hit, Identity, Limit, Mode, Reason, Request};
+use floodweir_rules::{Description, Fields, Hit, Identity, Limit, Mode, Reason, Request, Roles};
 use foldhash::quality::RandomState;
 
 use super::clients::salt;
@@ -117,6 +117,7 @@ pub struct Logged<'a> {
     pub forwarded_for: &'a [u8],
     headers: Named<'a>,
     attrs: Named<'a>,
+    roles: Named<'a>,
 }
 
 impl<'a> Logged<'a> {
@@ -146,6 +147,7 @@ impl<'a> Logged<'a> {
             forwarded_for,
             headers: named(Field::Header),
             attrs: named(Field::Attr),
+            roles: named(Field::Role),
         }
     }
 
@@ -170,6 +172,7 @@ impl<'a> Logged<'a> {
             peer: self.head().peer,
             peer_name: self.get(Field::PeerName),
             headers: &self.headers,
+            route: self.get(Field::Route),
             ..Request::default()
         }
     }
@@ -182,13 +185,23 @@ impl<'a> Logged<'a> {
             tenant: self.get(Field::Tenant),
             plan: self.get(Field::Plan),
             attrs: &self.attrs,
+            roles: &self.roles,
             ..Identity::default()
         }
     }
 }
 
-/// The headers or attributes among a record's fields.
+/// The headers, attributes or roles among a record's fields.
 struct Named<'a>(Field, &'a [u8]);
+
+/// A text log has a caller's roles in one field, between commas.
+impl Roles for Named<'_> {
+    fn each(&self, visit: &mut dyn FnMut(&[u8])) {
+        Fields::each(self, "", &mut |roles| {
+            roles.split(|&b| b == b',').for_each(|role| visit(role.trim_ascii()))
+        });
+    }
+}
 
 impl Fields for Named<'_> {
     fn each<'s>(&'s self, name: &str, visit: &mut dyn FnMut(&'s [u8])) {

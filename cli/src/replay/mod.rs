@@ -15,6 +15,7 @@ mod pipeline;
 mod player;
 mod spool;
 pub mod summary;
+mod tested;
 pub mod timeline;
 mod timing;
 mod trials;

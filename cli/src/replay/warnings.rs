@@ -16,6 +16,7 @@ pub fn warnings(
 ) -> Vec<String> {
     let mut warnings = of_lines(args, outcome);
     warnings.extend(of_requests(args, description, outcome, summary));
+    warnings.extend(outcome.arrivals.untested.warnings());
     warnings.extend(of_rules(description, outcome, summary));
     warnings
 }
@@ -114,9 +115,10 @@ fn of_rules(description: &Description, outcome: &Outcome, summary: &Summary) -> 
     let mut warnings = Vec::new();
     for (rule, arrivals) in description.rules.iter().zip(&outcome.arrivals.rules) {
         let (name, key, patterns) = (&rule.name, rule.key.join(", "), rule.matches.join(", "));
-        let skips = rule.settings.iter().any(|(setting, _)| setting == "on-missing");
+        let has = |name| rule.settings.iter().any(|(setting, _)| setting == name);
         if arrivals.matched == 0 {
-            let cause = match (skips, &summary.context_path) {
+            let cause = match (has("on-missing"), &summary.context_path) {
+                _ if has("when") || has("unless") => " that meets its conditions".into(),
                 (true, _) => format!(" that has its key ({key})"),
                 (_, None) if patterns != "/**" => "; if the log's paths have a prefix that the patterns leave out, pass --context-path".into(),
                 _ => String::new(),

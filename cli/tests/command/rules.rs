@@ -6,10 +6,11 @@ use crate::*;
 
 #[test]
 fn the_request_vectors_pass() {
-    let cases = ["requests", "bypasses", "plans", "settings"].into_iter().flat_map(|name| {
-        let path = format!("{}/../tests/vectors/{name}.json", env!("CARGO_MANIFEST_DIR"));
-        serde_json::from_slice::<Vec<Value>>(&fs::read(path).unwrap()).unwrap()
-    });
+    let cases =
+        ["requests", "bypasses", "conditions", "plans", "settings"].into_iter().flat_map(|name| {
+            let path = format!("{}/../tests/vectors/{name}.json", env!("CARGO_MANIFEST_DIR"));
+            serde_json::from_slice::<Vec<Value>>(&fs::read(path).unwrap()).unwrap()
+        });
     for case in cases.filter(|case| case["floodweir"]["redis"].is_null()) {
         let requests = case["requests"].as_array().unwrap();
         let log: String = requests.iter().map(|request| format!("{request}\n")).collect();
@@ -154,4 +155,46 @@ fn a_real_apache_log_is_read_whole_and_in_order() {
         summary["blocked"],
         per_minute.values().map(|count| count.saturating_sub(10)).sum::<u64>()
     );
+}
+
+#[test]
+fn check_points_out_an_escape_and_a_hidden_rule() {
+    let folder = Folder::new(
+        "{exclude: /static/**, rules: {img: {match: /static/*.jpg, limit: 1/s}, \
+         api: {limit: 1/s, unless: ['header:x-internal=s3cret', role=ops]}}}",
+    );
+    let run = folder.run(&["check", "rules.yml"]);
+    for warning in
+        ["rule img never applies", "escape rule api through `unless: header:x-internal=***`"]
+    {
+        assert!(run.err.contains(warning), "{}", run.err);
+    }
+    assert!(run.succeeds().contains("unless: header:x-internal=***, role=ops"));
+}
+
+#[test]
+fn explain_says_which_condition_left_a_rule_out() {
+    let folder = Folder::with_rule("limit: 1/s, key: route, when: host=shop, unless: role=ops");
+    let explain = |more| {
+        folder
+            .shell(&format!("floodweir explain --rules rules.yml --route '/a/{{id}}' {more}"))
+            .succeeds()
+    };
+    assert!(explain("http://shop/a/1").contains("key: route=/a/{id}"));
+    assert!(explain("/a/1").contains("left out: `when: host=shop` does not hold"));
+    assert!(explain("-H Host:shop --role a --role ops /a/1").contains("`unless: role=ops` holds"));
+}
+
+#[test]
+fn advice_counts_only_the_requests_that_meet_the_conditions() {
+    let folder =
+        Folder::with_rule("limit: sliding-log 2/m, key: ip, unless: [role=ops, 'cookie:a']");
+    let line =
+        |roles| format!("{{\"time\":{START}.5,\"peer\":\"192.0.2.1\",\"groups\":{roles}}}\n");
+    let log = line(r#"["a","ops"]"#).repeat(9) + &line(r#""a, ops""#) + &line("[]").repeat(3);
+    let summary = folder.summary_with(&["--field", "roles=groups"], log);
+    assert_eq!(summary["rules"][0]["matched"], 3);
+    assert!(summary["rules"][0]["limits"][0]["spares_all"].to_string().contains("sliding-log 3/m"));
+    assert_warns(&summary, &["tests cookie:a", "no request in the log has"]);
+    assert!(!summary["warnings"].to_string().contains("tests role"));
 }

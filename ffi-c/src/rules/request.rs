@@ -138,10 +138,10 @@ pub(crate) unsafe fn with_request<T>(
                 true => text_peer(raw.peer.read("request.peer")?)?,
                 false => socket_peer(raw.peer_sockaddr),
             },
-            peer_name: &[],
             headers: &FieldList::new(raw.headers, raw.header_count, "request.headers")?,
             form: &FieldList::new(raw.form, raw.form_count, "request.form")?,
             has_password: raw.flags & FLOODWEIR_REQUEST_HAS_PASSWORD != 0,
+            ..Request::default()
         };
         let raw = read_growable(identity, "identity")?;
         let identity = Identity {
@@ -151,6 +151,7 @@ pub(crate) unsafe fn with_request<T>(
             plan: raw.plan.read("identity.plan")?,
             attrs: &FieldList::new(raw.attrs, raw.attr_count, "identity.attrs")?,
             limits: &FieldList::new(raw.limits, raw.limit_count, "identity.limits")?,
+            ..Identity::default()
         };
         Ok(body(&request, &identity))
     }

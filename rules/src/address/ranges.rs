@@ -85,6 +85,13 @@ impl Ranges {
         }
     }
 
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let meets = |a: &RangeInclusive<u128>| {
+            other.nets.iter().any(|(_, b)| a.start() <= b.end() && b.start() <= a.end())
+        };
+        self.unix && other.unix || self.nets.iter().any(|(_, span)| meets(span))
+    }
+
     pub fn list(&self) -> Vec<String> {
         self.nets
             .iter()

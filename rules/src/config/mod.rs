@@ -1,5 +1,6 @@
 //! The rules as written: read from YAML or flat entries, and checked.
 
+mod conditions;
 mod placeholders;
 mod redis;
 mod rule;
@@ -10,6 +11,7 @@ mod yaml;
 
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use floodweir::Limit;
@@ -22,6 +24,8 @@ pub(crate) use self::tree::{relaxed, suggest};
 pub(crate) use self::values::{header_name, own_limits, show_duration};
 use crate::Error;
 use crate::address::{Proxies, Ranges};
+use crate::condition::{Clause, Test};
+use crate::key::Part;
 use crate::routing::Pattern;
 
 const MAX_RULES: usize = 10_000;
@@ -49,6 +53,7 @@ pub struct Config {
     pub(crate) exclude: Vec<Pattern>,
     pub(crate) probes: Vec<Pattern>,
     pub(crate) exempt: Ranges,
+    pub(crate) unless: Vec<Test>,
     pub(crate) max_memory: usize,
     pub(crate) legacy_headers: bool,
     pub(crate) ietf_headers: bool,
@@ -97,6 +102,9 @@ impl Config {
                 }
             }
         }
+        let inherited: Arc<[Test]> =
+            config.unless.iter().filter(|test| test.part.is_verified()).cloned().collect();
+        config.rules.iter_mut().for_each(|rule| rule.conditions.inherited = inherited.clone());
         let specs = || config.rules.iter().chain(&config.limiters);
         let patterns = specs().flat_map(|spec| {
             spec.matches
@@ -132,6 +140,14 @@ impl Config {
         self.max_memory != DEFAULT_MAX_MEMORY || self.rules.iter().any(sets_bounds)
     }
 
+    /// The parts of a request that any key or test has.
+    pub(crate) fn parts_read(&self) -> impl Iterator<Item = &Part> {
+        self.rules
+            .iter()
+            .flat_map(RuleSpec::parts_read)
+            .chain(self.unless.iter().map(|test| &test.part))
+    }
+
     fn read_settings(fields: &Section) -> Result<Self, Error> {
         let default = |text: &str| text.parse::<Limit>().expect("a valid default");
         let kinds =
@@ -162,6 +178,7 @@ impl Config {
             exclude: fields.list("exclude", Pattern::parse)?,
             probes: fields.list("probes", Pattern::parse)?,
             exempt: fields.list("exempt", Ranges::parse_clients)?.into_iter().collect(),
+            unless: conditions::read_tests(fields, Clause::Unless, &[])?,
             max_memory: fields.parse("max-memory", values::size)?.unwrap_or(DEFAULT_MAX_MEMORY),
             legacy_headers: headers.is_empty() || headers.iter().any(|kind| kind.0),
             ietf_headers: headers.iter().any(|kind| kind.1),

@@ -10,6 +10,7 @@ use super::schema::{ADAPTIVE, BAN, COST, POLICY, RULE};
 use super::tree::{Node, Section};
 use super::values;
 use crate::address::Ranges;
+use crate::condition::Conditions;
 use crate::key::{Alternative, Part};
 use crate::routing::Pattern;
 use crate::{Error, Mode};
@@ -25,6 +26,7 @@ pub(crate) struct RuleSpec {
     pub matches: Vec<Pattern>,
     pub exclude: Vec<Pattern>,
     pub exempt: Ranges,
+    pub conditions: Conditions,
     pub key: Vec<Alternative>,
     pub skip_missing: bool,
     /// Empty is `unlimited`, here and in a plan.
@@ -181,6 +183,7 @@ impl RuleSpec {
         if self.matches.is_empty() {
             self.matches.push(Pattern::everything());
         }
+        self.conditions = super::conditions::read(fields, &self.matches)?;
         let Some(key) = fields.get("key") else {
             self.key =
                 [Part::User, Part::ApiKey, Part::Ip].map(|part| Alternative(vec![part])).into();
@@ -195,11 +198,8 @@ impl RuleSpec {
                 )));
             }
         }
-        let everyone = |key: &Alternative| {
-            key.0.iter().all(|part| matches!(part, Part::Global | Part::Endpoint))
-        };
         match fields.get("ban") {
-            Some(ban) if self.key.iter().any(everyone) => {
+            Some(ban) if self.has_shared_key() => {
                 Err(ban.error("a ban on a global key would shut everyone out; key the rule by ip or user, or remove the ban"))
             }
             _ => Ok(()),
@@ -249,6 +249,11 @@ impl RuleSpec {
         self.key.iter().flat_map(|alternative| &alternative.0)
     }
 
+    /// The parts of its key and of its own tests.
+    pub fn parts_read(&self) -> impl Iterator<Item = &Part> {
+        self.parts().chain(self.conditions.own().map(|test| &test.part))
+    }
+
     /// The rule's own cost is number 0, and those of `costs` follow.
     pub fn cost_at(&self, number: u32) -> &Cost {
         number.checked_sub(1).map_or(&self.cost, |i| &self.costs[i as usize].1)
@@ -262,6 +267,11 @@ impl RuleSpec {
     }
 
     pub fn needs_identity(&self) -> bool {
+        self.charges_by_identity() || self.conditions.need_identity()
+    }
+
+    /// Whether the caller decides its key, limits or cost, and not just whether it applies.
+    pub fn charges_by_identity(&self) -> bool {
         !self.plans.is_empty()
             || self.cost_attrs().next().is_some()
             || self.parts().any(Part::is_verified)
@@ -270,6 +280,14 @@ impl RuleSpec {
     pub fn waits(&self) -> bool {
         !self.max_wait.is_zero()
             || self.tiers().flatten().any(|limit| limit.algorithm() == Algorithm::LeakyBucket)
+    }
+
+    /// Whether some alternative of its key does not tell clients apart.
+    pub fn has_shared_key(&self) -> bool {
+        let is_shared = |part: &Part| {
+            matches!(part, Part::Global | Part::Endpoint | Part::Route | Part::Host | Part::Plan)
+        };
+        self.key.iter().any(|alternative| alternative.0.iter().all(is_shared))
     }
 
     pub fn is_global(&self) -> bool {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::check::{KeyCheck, Kind, PlanRef};
 use super::{Evaluation, Progress, Stage};
-use crate::key::WRONG_PASSWORDS;
+use crate::key::{WRONG_PASSWORDS, starts_with_address};
 use crate::state::RuleSet;
 use crate::{Identity, Request};
 
@@ -87,7 +87,10 @@ impl Evaluation {
         }
         for index in 0..self.checks.len() {
             let check = &self.checks[index];
-            if check.is_deferred() {
+            let spec = &check.rule(set).spec;
+            let is_shared = || spec.has_shared_key() && !starts_with_address(self.key(check));
+            // A rule for one customer must not set how many wrong passwords every address gets.
+            if check.is_deferred() && !spec.conditions.name_callers() && !is_shared() {
                 let key = [&[WRONG_PASSWORDS], self.key(check)].concat();
                 let plan = PlanRef::Listed {
                     index: check.rule(set).wrong_passwords_plan() as u16,

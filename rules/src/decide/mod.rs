@@ -8,6 +8,7 @@ mod authenticate;
 mod charge;
 mod check;
 mod conclude;
+mod conditions;
 mod preflight;
 mod select;
 mod source;
@@ -20,6 +21,7 @@ use smallvec::SmallVec;
 
 pub(crate) use self::authenticate::AuthenticationStep;
 use self::check::{KeyCheck, Kind};
+pub(crate) use self::conditions::MissingRoutes;
 pub(crate) use self::select::{MAX_TARGET, Skip, Stage};
 pub(crate) use self::source::{PREFLIGHT_HEADERS, TOKEN_HEADERS};
 use crate::buffer::Bytes;

@@ -2,6 +2,7 @@
 
 use super::Evaluation;
 use super::check::{KeyCheck, Kind, PlanRef};
+use super::conditions::Applies;
 use super::source::{Keys, Oversized, Source};
 use crate::config::Cost;
 use crate::key::{RAW, names_customer};
@@ -29,6 +30,7 @@ pub(crate) enum Skip {
     Disabled,
     Excluded,
     Exempt,
+    Unless,
     Preflight,
     TooLong,
 }
@@ -57,6 +59,13 @@ impl Evaluation {
             return Some(Skip::TooLong);
         }
         let source = Source::new(request, identity, client, &config.proxies);
+        if !config.unless.is_empty() && source.spared_by(config).is_some() {
+            return Some(Skip::Unless);
+        }
+        if let Some(routes) = set.router.missing_routes.as_ref().filter(|_| stage != Stage::Explain)
+        {
+            routes.observe(set, request);
+        }
         let (looks_like_preflight, first) = (source.looks_like_preflight(), self.checks.len());
         let preflight = looks_like_preflight && identity.is_anonymous();
         // The first step took it for a preflight, and so left every rule to this one.
@@ -103,15 +112,28 @@ impl Evaluation {
         if stage == Stage::Identify && !rule.needs_identity || spec.exempt.contains(source.client) {
             return;
         }
+        let pattern = &spec.matches[matched.pattern as usize];
+        let applies = match spec.conditions.is_empty() {
+            true => Applies::Yes,
+            false => source.meets(&spec.conditions, (pattern, reading), stage),
+        };
+        if applies == Applies::No {
+            return;
+        }
         let (identity, start) = (source.identity, self.keys.len());
         let cost = match spec.cost_at(matched.cost) {
             Cost::Fixed(cost) => *cost,
             Cost::Attr(name) => parse_cost(identity.attrs.first(name)),
         };
-        let pattern = &spec.matches[matched.pattern as usize];
-        if stage == Stage::Begin && rule.needs_identity {
-            let skips = spec.skip_missing
-                && matches!(source.keys(spec, pattern, reading, &mut self.keys), Ok(Keys::None));
+        let is_deferred = stage == Stage::Begin && rule.needs_identity;
+        // A rule that waits only for its conditions counts failed authentication under its own keys, as it would without them.
+        if is_deferred && (applies == Applies::Perhaps || spec.charges_by_identity()) {
+            let skips = applies == Applies::Perhaps
+                || spec.skip_missing
+                    && matches!(
+                        source.keys(spec, pattern, reading, &mut self.keys),
+                        Ok(Keys::None)
+                    );
             self.keys.truncate(start);
             source.address(&mut self.keys);
             let (kind, key) =
@@ -119,19 +141,25 @@ impl Evaluation {
             let plan = choose_plan(set, rule, &[], b"anonymous", b"");
             return self.add(again, || KeyCheck::new(kind, rule, matched, cost.min(1), plan, key));
         }
-        let name = if identity.plan.is_empty() && identity.is_anonymous() {
-            b"anonymous"
-        } else {
-            identity.plan
-        };
+        if is_deferred && spec.has_shared_key() {
+            // Wrong passwords go by the address, or anyone could lock out the callers that `unless` spares.
+            source.address(&mut self.keys);
+            let key = start..self.keys.len();
+            self.add(again, || {
+                KeyCheck::new(Kind::Skipped, rule, matched, 0, PlanRef::DEFAULT, key)
+            });
+        }
+        let start = self.keys.len();
+        let (name, kind) =
+            (identity.plan_name(), if is_deferred { Kind::Anonymous } else { Kind::Plain });
         let own = identity.limits.first(&spec.name);
         let add = |this: &mut Self, kind, key: std::ops::Range<usize>| {
             let plan = choose_plan(set, rule, &this.keys[key.clone()], name, own);
             this.add(again, || KeyCheck::new(kind, rule, matched, cost, plan, key));
         };
         match source.keys(spec, pattern, reading, &mut self.keys) {
-            Ok(Keys::One(key)) => add(self, Kind::Plain, key),
-            Ok(Keys::Many(keys)) => keys.into_iter().for_each(|key| add(self, Kind::Plain, key)),
+            Ok(Keys::One(key)) => add(self, kind, key),
+            Ok(Keys::Many(keys)) => keys.into_iter().for_each(|key| add(self, kind, key)),
             Ok(Keys::None) if stage == Stage::Explain => add(self, Kind::Plain, 0..0),
             Ok(Keys::None) => {}
             Err(Oversized) => {
@@ -149,7 +177,7 @@ impl Evaluation {
                 self.checks.push(check);
             }
         }
-        if rule.has_former_keys {
+        if rule.has_former_keys && !is_deferred {
             for (former, _) in source.format_1_keys(&set.config.proxies, spec, pattern, reading) {
                 self.keys.append(&former);
                 add(self, Kind::Former, self.keys.len() - former.len()..self.keys.len());
@@ -173,7 +201,13 @@ impl Evaluation {
             let highest = (other.cost, other.cost_number).max((check.cost, check.cost_number));
             (other.cost, other.cost_number) = highest;
             (check.cost, check.cost_number) = highest;
-            known |= self.keys[other.key.clone()] == self.keys[check.key.clone()];
+            if self.keys[other.key.clone()] == self.keys[check.key.clone()] {
+                known = true;
+                // One reading that an anonymous caller meets is enough.
+                if check.kind == Kind::Anonymous && other.kind == Kind::Skipped {
+                    other.kind = Kind::Anonymous;
+                }
+            }
         }
         if !known {
             self.checks.push(check);

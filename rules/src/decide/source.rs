@@ -8,7 +8,7 @@ use crate::address::{Address, Proxies};
 use crate::buffer::Bytes;
 use crate::config::RuleSpec;
 use crate::key::{MAX_VALUE, Part, normalize, trim, write_address};
-use crate::routing::{Method, Pattern, Reading, each_param, fold};
+use crate::routing::{Method, Pattern, Reading, each_cookie, each_host, each_param, fold};
 use crate::{Identity, Request};
 
 /// The most keys that repeated headers and parameters may give one rule.
@@ -215,6 +215,7 @@ impl<'a> Source<'a> {
             Part::User => self.identity.user,
             Part::ApiKey => self.identity.api_key,
             Part::Tenant => self.identity.tenant,
+            Part::Route => self.request.route,
             _ => return self.looked_up(part, pattern, reading, out),
         };
         match value.len() {
@@ -238,6 +239,9 @@ impl<'a> Source<'a> {
             Part::Header(name) => {
                 self.request.headers.each(name, &mut |value| values.add(value.trim_ascii()))
             }
+            Part::Cookie(name) => each_cookie(self.request, name, &mut |value| values.add(value)),
+            Part::Host => each_host(self.request, &mut |host| values.add_lower_case(host)),
+            Part::Plan => values.add_lower_case(self.identity.plan_name()),
             Part::Path(name) => values.add_normalized(
                 &pattern.position(name).map(|i| reading.segment(i)).unwrap_or_default(),
                 self.spelling,
@@ -283,6 +287,13 @@ impl Values<'_> {
             self.found.push(start..self.out.len());
             self.oversized = self.found.len() > MAX_KEYS;
         }
+    }
+
+    fn add_lower_case(&mut self, value: &[u8]) {
+        let mut text = Bytes::default();
+        text.append(value);
+        text.make_ascii_lowercase();
+        self.add(&text);
     }
 
     fn add_normalized(&mut self, value: &[u8], spelling: Spelling) {

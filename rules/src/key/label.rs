@@ -14,10 +14,11 @@ use super::{
 use crate::Peer;
 use crate::address::Address;
 use crate::buffer::Bytes;
+use crate::routing::host_name;
 
 const MAX_SHOWN: usize = 100;
 /// A shorter secret could be guessed from its first characters.
-const LONG_SECRET: usize = 16;
+pub(crate) const LONG_SECRET: usize = 16;
 
 /// The key of the digests that stand for secrets. Without one, anyone could try every short secret against a log.
 #[derive(Clone, Copy)]
@@ -143,6 +144,11 @@ impl Secrecy {
     }
 }
 
+/// Whether a part's name says that its values are to be masked.
+pub(crate) fn may_be_secret(part: &Part) -> bool {
+    !matches!(Secrecy::of(&part.to_string()), Secrecy::None)
+}
+
 /// The key that an operator means by a label, or by a bare value for the first alternative.
 pub(crate) fn from_label(label: &str, alternatives: &[Alternative], ipv6_prefix: u8) -> Bytes {
     let named = |piece| {
@@ -178,6 +184,8 @@ pub(crate) fn from_label(label: &str, alternatives: &[Alternative], ipv6_prefix:
                 super::normalize(value, &mut text);
                 part.write(&text[..text.len().min(MAX_VALUE)], &mut key);
             }
+            Part::Host => part.write(&host_name(value).to_ascii_lowercase(), &mut key),
+            Part::Plan => part.write(&value.to_ascii_lowercase(), &mut key),
             _ => part.write(value, &mut key),
         }
     }

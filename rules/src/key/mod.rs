@@ -10,7 +10,7 @@ mod normalize;
 use std::fmt;
 
 pub use self::label::key_label;
-pub(crate) use self::label::{Mask, from_label};
+pub(crate) use self::label::{LONG_SECRET, Mask, from_label, may_be_secret};
 pub(crate) use self::normalize::{normalize, trim};
 use crate::address::{Address, is_ipv4};
 use crate::buffer::Bytes;
@@ -42,9 +42,15 @@ pub(crate) enum Part {
     Header(String),
     Path(String),
     Param(String),
+    Cookie(String),
+    Host,
+    Plan,
+    Route,
+    /// Only in conditions.
+    Role,
 }
 
-const WORDS: [(u8, &str); 10] = [
+const WORDS: [(u8, &str); 15] = [
     (b'g', "global"),
     (b'i', "ip"),
     (b'u', "user"),
@@ -55,6 +61,11 @@ const WORDS: [(u8, &str); 10] = [
     (b'H', "header"),
     (b'P', "path"),
     (b'Q', "param"),
+    (b'C', "cookie"),
+    (b'h', "host"),
+    (b'p', "plan"),
+    (b'r', "route"),
+    (b'o', "role"),
 ];
 
 impl Part {
@@ -73,16 +84,24 @@ impl Part {
             ("apikey", "") => Self::ApiKey,
             ("tenant", "") => Self::Tenant,
             ("endpoint", "") => Self::Endpoint,
+            ("host", "") => Self::Host,
+            ("plan", "") => Self::Plan,
+            ("route", "") => Self::Route,
+            ("role", "") => Self::Role,
             ("useragent", "") => Self::Header("user-agent".into()),
-            (word @ ("attr" | "header" | "path" | "param"), "") => {
+            (word @ ("attr" | "header" | "cookie" | "path" | "param"), "") => {
                 return Err(format!("write a name, as in `{word}:NAME`"));
             }
             ("attr", _) => Self::Attr(name.into()),
             ("header", _) => Self::Header(header_name(name)?),
+            ("cookie", _) if name.contains([':', ';', '"']) => {
+                return Err(format!("`{name}` is not a cookie's name"));
+            }
+            ("cookie", _) => Self::Cookie(name.into()),
             ("path", _) => Self::Path(name.into()),
             ("param", _) => Self::Param(name.into()),
             _ => {
-                let known = "global ip user api-key tenant endpoint user-agent attr:NAME header:NAME path:NAME param:NAME";
+                let known = "global ip user api-key tenant plan endpoint route host user-agent attr:NAME header:NAME cookie:NAME path:NAME param:NAME";
                 let fix = suggest(text, &known.split(' ').collect::<Vec<_>>());
                 return Err(format!("`{text}` is not a part of a key; {fix}"));
             }
@@ -91,7 +110,18 @@ impl Part {
 
     /// Whether it comes from the host's authentication.
     pub fn is_verified(&self) -> bool {
-        matches!(self, Self::User | Self::ApiKey | Self::Tenant | Self::Attr(_))
+        matches!(
+            self,
+            Self::User | Self::ApiKey | Self::Tenant | Self::Attr(_) | Self::Plan | Self::Role
+        )
+    }
+
+    /// Whether the client writes it.
+    pub fn is_sent_by_client(&self) -> bool {
+        matches!(
+            self,
+            Self::Header(_) | Self::Cookie(_) | Self::Host | Self::Path(_) | Self::Param(_)
+        )
     }
 
     #[inline]
@@ -107,6 +137,11 @@ impl Part {
             Self::Header(name) => (7, &**name),
             Self::Path(name) => (8, &**name),
             Self::Param(name) => (9, &**name),
+            Self::Cookie(name) => (10, &**name),
+            Self::Host => (11, ""),
+            Self::Plan => (12, ""),
+            Self::Route => (13, ""),
+            Self::Role => (14, ""),
         };
         (WORDS[index].0, name)
     }
@@ -143,6 +178,10 @@ pub(crate) fn write_address(client: Address, name: &[u8], ipv6_prefix: u8, key: 
     }
 }
 
+pub(crate) fn starts_with_address(key: &[u8]) -> bool {
+    matches!(key, [IPV4 | IPV6 | b'i', ..])
+}
+
 impl fmt::Display for Part {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (tag, name) = self.tag();
@@ -168,7 +207,10 @@ impl Alternative {
         match text.split('+').count() {
             ..=MAX_PARTS => text
                 .split('+')
-                .map(|part| Part::parse(part.trim()))
+                .map(|part| match Part::parse(part.trim())? {
+                    Part::Role => Err("a caller may have several roles, so `role` cannot be a key; test it in `when` or `unless`".into()),
+                    part => Ok(part),
+                })
                 .collect::<Result<_, _>>()
                 .map(Self),
             _ => Err(format!("a key may join at most {MAX_PARTS} parts")),
@@ -189,7 +231,7 @@ pub(crate) fn names_customer(mut key: &[u8]) -> bool {
             (RAW | b'u' | b'k' | b't' | b'A', _) => return true,
             (IPV4, _) => 4,
             (IPV6, _) => 17,
-            (b'H' | b'P' | b'Q' | b'g' | b'i' | b'e', [first, ..]) => {
+            (b'H' | b'P' | b'Q' | b'C' | b'g' | b'i' | b'e' | b'h' | b'p' | b'r', [first, ..]) => {
                 let name = if tag.is_ascii_uppercase() { 1 + usize::from(*first) } else { 0 };
                 let value = rest
                     .get(name..)

@@ -28,6 +28,10 @@ pub struct Needs {
     pub attrs: Vec<String>,
     /// Whether some rule needs the caller's identity.
     pub identity: bool,
+    /// Whether some test reads the caller's roles.
+    pub roles: bool,
+    /// Whether some key or test reads the request's route.
+    pub route: bool,
     /// Whether some rule needs the response's status or actual cost.
     pub end: bool,
     /// Whether some rule adapts to CPU use.
@@ -57,6 +61,8 @@ pub struct Description {
     pub probes: Vec<String>,
     /// The address ranges that meet no rule.
     pub exempt: Vec<String>,
+    /// The tests that take a request out of every rule.
+    pub unless: Vec<String>,
     /// The trusted proxies.
     pub trusted_proxies: Vec<String>,
     /// Where Redis is.
@@ -122,6 +128,8 @@ fn settings(spec: &RuleSpec, shared: bool) -> Vec<(String, String)> {
     let all = [
         ("exclude", texts(&spec.exclude).join(", ")),
         ("exempt", spec.exempt.list().join(", ")),
+        ("when", texts(&spec.conditions.when).join(", ")),
+        ("unless", texts(&spec.conditions.unless).join(", ")),
         ("on-missing", when(spec.skip_missing, "skip")),
         ("cost", when(spec.cost != Cost::default(), &spec.cost.to_string())),
         (
@@ -178,6 +186,7 @@ impl Config {
             exclude: texts(&self.exclude),
             probes: texts(&self.probes),
             exempt: self.exempt.list(),
+            unless: texts(&self.unless),
             trusted_proxies: self
                 .proxies
                 .trusted
@@ -202,17 +211,21 @@ impl Rules {
         let [mut headers, mut params, mut attrs] = [const { BTreeSet::new() }; 3];
         headers.extend(set.config.proxies.headers());
         params.extend(set.router.override_field());
+        for part in set.config.parts_read() {
+            match part {
+                Part::Header(name) => _ = headers.insert(&**name),
+                Part::Cookie(_) => _ = headers.insert("cookie"),
+                Part::Host => _ = headers.insert("host"),
+                Part::Param(name) => _ = params.insert(&**name),
+                Part::Attr(name) => _ = attrs.insert(&**name),
+                Part::Role => needs.roles = true,
+                Part::Route => needs.route = true,
+                _ => {}
+            }
+        }
         for rule in &set.rules {
             let spec = &rule.spec;
             attrs.extend(spec.cost_attrs().map(String::as_str));
-            for part in spec.parts() {
-                match part {
-                    Part::Header(name) => headers.insert(&**name),
-                    Part::Param(name) => params.insert(&**name),
-                    Part::Attr(name) => attrs.insert(&**name),
-                    _ => false,
-                };
-            }
             needs.identity |= rule.needs_identity && !spec.is_limiter;
             needs.end |= rule.needs_end && !spec.is_limiter;
             needs.waits |= spec.waits();
@@ -240,6 +253,7 @@ impl fmt::Display for Description {
             ("exclude", &self.exclude),
             ("probes", &self.probes),
             ("exempt", &self.exempt),
+            ("unless", &self.unless),
             ("redis", &redis),
         ];
         for (name, list) in lists.into_iter().filter(|(_, list)| !list.is_empty()) {

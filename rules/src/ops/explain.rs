@@ -23,6 +23,19 @@ pub struct Explanation {
     pub skipped: Option<String>,
     /// The rules that apply.
     pub rules: Vec<Explained>,
+    /// The rules that match, and that a condition keeps from applying.
+    pub left_out: Vec<LeftOut>,
+}
+
+/// A rule that a condition keeps from applying.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct LeftOut {
+    /// Its name.
+    pub rule: String,
+    /// The first test that left the request out, with any secret masked: `` `unless: role=internal` holds ``.
+    pub reason: String,
 }
 
 /// One rule that applies.
@@ -53,7 +66,13 @@ impl Rules {
         let set = self.current();
         let mut evaluation = Evaluation::default();
         let skip = evaluation.select(&set, request, identity, Stage::Explain);
+        let (top, tests) = match skip {
+            None | Some(Skip::Unless) => set.tests_leaving_out(request, identity),
+            Some(_) => (None, Vec::new()),
+        };
+        let spared = top.map(|test| format!("left out: the top-level {}", test.outcome()));
         let mut skipped = skip.map(|skip| match skip {
+            Skip::Unless => spared.as_deref().unwrap_or_default(),
             Skip::Disabled => "disabled: `enabled` is false",
             Skip::Excluded if request.has_password => "excluded: only a wrong password is counted",
             Skip::Excluded => "excluded: `exclude` has its path",
@@ -62,6 +81,15 @@ impl Rules {
             Skip::TooLong => "malformed: its path and query have more than 64 KiB",
         });
         evaluation.checks.sort_by_key(|check| check.rule);
+        let applies =
+            |rule| evaluation.checks.binary_search_by_key(&rule, |check| check.rule).is_ok();
+        let left_out = tests.into_iter().filter(|(rule, _)| skip.is_none() && !applies(*rule));
+        let left_out = left_out
+            .map(|(rule, test)| LeftOut {
+                rule: set.rules[rule as usize].spec.name.clone(),
+                reason: test.outcome(),
+            })
+            .collect();
         let mut rules = Vec::<Explained>::new();
         evaluation.trace(&set, &mut |check, hit| {
             if hit.reason == Reason::Malformed {
@@ -91,7 +119,7 @@ impl Rules {
             });
         }
         let client = set.config.proxies.client(&request.peer, request.headers).to_string();
-        Explanation { client, readings, skipped: skipped.map(Into::into), rules }
+        Explanation { client, readings, skipped: skipped.map(Into::into), rules, left_out }
     }
 }
 
@@ -100,7 +128,9 @@ impl fmt::Display for Explanation {
         writeln!(f, "client: {}\npath: {}", self.client, self.readings.join(" or "))?;
         match &self.skipped {
             Some(why) => writeln!(f, "{why}")?,
-            None if self.rules.is_empty() => writeln!(f, "no rule matches")?,
+            None if self.rules.is_empty() && self.left_out.is_empty() => {
+                writeln!(f, "no rule matches")?
+            }
             None => {}
         }
         for rule in &self.rules {
@@ -113,6 +143,8 @@ impl fmt::Display for Explanation {
             rule.plan.iter().try_for_each(|plan| writeln!(f, "  plan: {plan}"))?;
             writeln!(f, "  limit: {}\n  cost: {}", show_limits(&rule.limits), rule.cost)?;
         }
-        Ok(())
+        self.left_out.iter().try_for_each(|LeftOut { rule, reason }| {
+            writeln!(f, "rule {rule}\n  left out: {reason}")
+        })
     }
 }

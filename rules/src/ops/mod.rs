@@ -13,6 +13,6 @@ pub use client::ClientAddress;
 pub use describe::{Description, Needs, RuleDescription};
 pub(crate) use events::Events;
 pub use events::{Event, Offender, Refusal};
-pub use explain::{Explained, Explanation};
+pub use explain::{Explained, Explanation, LeftOut};
 pub use inspect::{KeyState, LimitState};
 pub use metrics::{EndpointMetrics, Metrics, PolicyMetrics, RedisMetrics, Sample};

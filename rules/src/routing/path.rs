@@ -75,7 +75,7 @@ struct Dots {
 impl<'a> Target<'a> {
     #[inline(always)]
     pub fn new(target: &'a [u8]) -> Self {
-        let target = if target.starts_with(b"/") { target } else { without_authority(target) };
+        let target = if target.starts_with(b"/") { target } else { split_authority(target).1 };
         let path = &target[..memchr::memchr(b'?', target).unwrap_or(target.len())];
         Self { path, classes: classes(path) }
     }
@@ -134,12 +134,16 @@ fn is_dots(segment: &[u8]) -> bool {
     matches!(segment, b"." | b"..")
 }
 
-/// The path and query of `http://host/path?query`.
-fn without_authority(target: &[u8]) -> &[u8] {
+/// The authority of `http://host/path?query`, and its path and query.
+pub(super) fn split_authority(target: &[u8]) -> (Option<&[u8]>, &[u8]) {
     let scheme = target.iter().take_while(|b| b.is_ascii_alphabetic()).count();
     match target[scheme..].strip_prefix(b"://") {
-        Some(rest) => &rest[rest.iter().take_while(|b| !b"/?#\\".contains(b)).count()..],
-        None => target,
+        Some(rest) => {
+            let (authority, rest) =
+                rest.split_at(rest.iter().take_while(|b| !b"/?#\\".contains(b)).count());
+            (Some(authority), rest)
+        }
+        None => (None, target),
     }
 }
 

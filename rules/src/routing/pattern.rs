@@ -49,6 +49,25 @@ pub(super) enum Segment {
     Literal(Vec<u8>),
     /// `{name}`, or `*` with no name.
     Any(String),
+    Glob(Glob),
+}
+
+/// A segment with `*` for parts of it, as the two or more pieces of text around those.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Glob(pub Vec<Vec<u8>>);
+
+impl Glob {
+    /// The earliest place for each piece leaves most room for the next, so nothing is tried twice.
+    pub fn matches(&self, segment: &[u8]) -> bool {
+        let [first, inner @ .., last] = &*self.0 else { return false };
+        let between = segment.strip_prefix(&**first).and_then(|rest| rest.strip_suffix(&**last));
+        let after = |rest| {
+            inner.iter().try_fold(rest, |rest: &[u8], piece| {
+                memchr::memmem::find(rest, piece).map(|at| &rest[at + piece.len()..])
+            })
+        };
+        between.and_then(after).is_some()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -101,7 +120,7 @@ impl Pattern {
 
     /// Whether it has more than wildcards.
     pub(super) fn names_a_path(&self) -> bool {
-        self.segments.iter().any(|segment| matches!(segment, Segment::Literal(_)))
+        self.segments.iter().any(|segment| !matches!(segment, Segment::Any(_)))
     }
 
     /// Which segment `{name}` is.
@@ -122,16 +141,20 @@ fn segment(text: &str) -> Result<Segment, &'static str> {
         {
             Ok(Segment::Any(name.into()))
         }
-        _ if text.contains(['*', '{', '}']) || text.starts_with(':') => Err(
-            "a wildcard is a whole segment, with no expression: write `*`, `{name}` or a final `**`",
+        _ if text.contains("**") => Err("`**` is a whole segment; use `*` for part of one"),
+        _ if text.contains(['{', '}']) || text.starts_with(':') => Err(
+            "a named wildcard is a whole segment, with no expression: write `{name}`, `*` or a final `**`",
         ),
         _ if text.contains(['?', ';', '#', '\\']) => {
             Err("only the path is matched; remove the `?`, `;`, `#` or `\\`")
         }
-        _ => Ok(Segment::Literal(
-            percent_decode_str(text).map(|b| if b == b'/' { INNER_SLASH } else { b }).collect(),
-        )),
+        _ if text.contains('*') => Ok(Segment::Glob(Glob(text.split('*').map(decode).collect()))),
+        _ => Ok(Segment::Literal(decode(text))),
     }
+}
+
+fn decode(text: &str) -> Vec<u8> {
+    percent_decode_str(text).map(|b| if b == b'/' { INNER_SLASH } else { b }).collect()
 }
 
 impl fmt::Display for Pattern {

@@ -1,38 +1,19 @@
-//! A trie of all patterns, so that a request costs the same whatever the number of rules.
+//! Finds the rules that each reading of a request meets.
 
-use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::overrides::{self, Methods};
-use super::path::{Reading, Target, fold};
-use super::pattern::{Method, Pattern, Segment};
-use crate::buffer::Bytes;
-use crate::config::RuleSpec;
+use super::path::{Reading, Target};
+use super::pattern::{Method, Pattern};
+use super::trie::{Mark, Marks, Node, Role};
+use crate::decide::MissingRoutes;
 use crate::key::Part;
 use crate::{Config, Request};
-
-/// What a pattern is for, in the order in which a rule's patterns are weighed.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Role {
-    Exclude,
-    Match,
-    Cost,
-}
 
 /// Stands for the top-level `exclude`, and sorts after every rule.
 const NO_RULE: u32 = u32::MAX;
 /// Stands for `probes`, and sorts between the two.
 const PROBES: u32 = NO_RULE - 1;
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Mark {
-    rule: u32,
-    role: Role,
-    index: u32,
-    names_a_path: bool,
-}
-
-type Marks = SmallVec<[Mark; 16]>;
 
 /// Which settings may take a request out of a rule that matches it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,85 +42,6 @@ impl Matched {
 }
 
 #[derive(Default)]
-struct Node {
-    /// Children by their segment's text.
-    literals: Vec<(Box<[u8]>, Node)>,
-    /// Their places, which are looked up only where there are several.
-    places: HashMap<Box<[u8]>, usize>,
-    any: Option<Box<Node>>,
-    /// Patterns that end here.
-    exact: Vec<(Option<Method>, Mark)>,
-    /// Patterns that have `**` here.
-    open: Vec<(Option<Method>, Mark)>,
-}
-
-impl Node {
-    /// Returns whether folding changed the pattern.
-    fn insert(&mut self, pattern: &Pattern, mark: Mark, folded: bool) -> bool {
-        let mut changed = false;
-        let node = pattern.segments.iter().fold(self, |node, segment| match segment {
-            Segment::Any(_) => node.any.get_or_insert_default(),
-            Segment::Literal(text) => {
-                let mut plain = Bytes::default();
-                fold(text, &mut plain);
-                changed |= *plain != **text;
-                let text = if folded { &*plain } else { text };
-                let place = *node.places.entry(text.into()).or_insert(node.literals.len());
-                if place == node.literals.len() {
-                    node.literals.push((text.into(), Node::default()));
-                }
-                &mut node.literals[place].1
-            }
-        });
-        if pattern.open { &mut node.open } else { &mut node.exact }.push((pattern.method, mark));
-        changed
-    }
-
-    #[inline(always)]
-    fn literal(&self, segment: &[u8]) -> Option<&Node> {
-        match self.literals.len() {
-            ..=4 => self.literals.iter().find(|(text, _)| {
-                text.len() == segment.len() && text.iter().zip(segment).all(|(a, b)| a == b)
-            }),
-            _ => self.places.get(segment).map(|&place| &self.literals[place]),
-        }
-        .map(|(_, node)| node)
-    }
-
-    #[inline]
-    fn walk(&self, method: Method, mut rest: &[u8], marks: &mut Marks) {
-        let take = |patterns: &[(Option<Method>, Mark)], marks: &mut Marks| {
-            for &(wanted, mark) in patterns {
-                if wanted.is_none_or(|wanted| wanted == method) {
-                    marks.push(mark);
-                }
-            }
-        };
-        let mut node = self;
-        loop {
-            take(&node.open, marks);
-            while let [b'/', after @ ..] = rest {
-                rest = after;
-            }
-            if rest.is_empty() {
-                return take(&node.exact, marks);
-            }
-            let segment;
-            (segment, rest) =
-                rest.split_at(rest.iter().position(|&b| b == b'/').unwrap_or(rest.len()));
-            node = match (node.literal(segment), node.any.as_deref()) {
-                (Some(literal), Some(any)) => {
-                    any.walk(method, rest, marks);
-                    literal
-                }
-                (Some(next), None) | (None, Some(next)) => next,
-                (None, None) => return,
-            };
-        }
-    }
-}
-
-#[derive(Default)]
 pub(crate) struct Router {
     exact: Node,
     /// The patterns without letter case, if any has a capital.
@@ -150,8 +52,10 @@ pub(crate) struct Router {
     methods: Methods,
     /// Whether a method override can change what a request is charged.
     sees_overrides: bool,
-    /// Whether some rule is keyed by a parameter.
+    /// Whether some key or test has a parameter.
     reads_params: bool,
+    /// Set if some key or test has `route`.
+    pub missing_routes: Option<MissingRoutes>,
 }
 
 impl Router {
@@ -179,16 +83,17 @@ impl Router {
         }
         add(PROBES, Role::Exclude, &mut probes.iter());
         add(NO_RULE, Role::Exclude, &mut exclude.iter());
-        let blind = exact.literals.is_empty() && exact.any.is_none() && exact.exact.is_empty();
-        let parts = || rules.iter().flat_map(RuleSpec::parts);
+        let parts = || config.parts_read();
         sees_overrides |= !methods.is_empty() || parts().any(|part| *part == Part::Endpoint);
         Self {
-            blind,
+            blind: exact.is_blind(),
             exact,
             folded: cased.then_some(folded),
             methods,
             sees_overrides: *enabled && sees_overrides,
             reads_params: *enabled && parts().any(|part| matches!(part, Part::Param(_))),
+            missing_routes: (*enabled && parts().any(|part| *part == Part::Route))
+                .then(MissingRoutes::default),
         }
     }
 
@@ -211,7 +116,7 @@ impl Router {
     /// Whether a form field that is `wanted` can change what such a request is charged.
     pub fn reads_form(
         &self,
-        rules: &[RuleSpec],
+        config: &Config,
         method: &[u8],
         target: &[u8],
         wanted: impl Fn(&str) -> bool,
@@ -229,7 +134,8 @@ impl Router {
             met
         };
         let is_keyed = |matched: &Matched| {
-            let mut parts = rules[matched.rule as usize].parts();
+            let top = config.unless.iter().map(|test| &test.part);
+            let mut parts = config.rules[matched.rule as usize].parts_read().chain(top);
             parts.any(|part| matches!(part, Part::Param(name) if wanted(name)))
         };
         let plain = met(method);

@@ -1,5 +1,6 @@
 //! What an application hands to the layer, in a request's or a response's extensions.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -21,6 +22,8 @@ pub struct Caller {
     pub attrs: Vec<(String, String)>,
     /// The customer's own limits, by rule name.
     pub limits: Vec<(String, String)>,
+    /// The caller's roles, for conditions.
+    pub roles: Vec<String>,
 }
 
 impl Caller {
@@ -32,6 +35,7 @@ impl Caller {
             plan: self.plan.as_bytes(),
             attrs: &self.attrs,
             limits: &self.limits,
+            roles: &self.roles,
         }
     }
 }
@@ -39,6 +43,10 @@ impl Caller {
 /// A request's decoded form, for `param:` keys. With the `axum` feature the layer reads an axum body by itself.
 #[derive(Clone, Default)]
 pub struct FormFields(pub Vec<(String, String)>);
+
+/// The template of a request's handler, for `route`. With the `axum` feature the layer finds axum's by itself.
+#[derive(Clone, Debug)]
+pub struct Route(pub Cow<'static, str>);
 
 /// What a request really cost. Put it in the response's extensions, and it replaces each `cost: attr:NAME`.
 ///

@@ -22,7 +22,7 @@ use http::request::Parts;
 use http::{HeaderValue, Response, StatusCode};
 use tower_layer::Layer;
 
-pub use self::extensions::{ActualCost, Caller, FormFields};
+pub use self::extensions::{ActualCost, Caller, FormFields, Route};
 pub use self::service::{RateLimit, ResponseFuture};
 use crate::{Rules, Verdict};
 

@@ -11,8 +11,11 @@ use http::{Extensions, HeaderMap, Method, Response, Uri};
 use pin_project_lite::pin_project;
 use tower_service::Service;
 
-use super::{ActualCost, Boxed, Caller, FormFields, ProblemJson, RateLimitLayer, Refuse, headers};
+use super::{
+    ActualCost, Boxed, Caller, FormFields, ProblemJson, RateLimitLayer, Refuse, Route, headers,
+};
 use crate::key::MAX_VALUE;
+use crate::state::RuleSet;
 use crate::{Fields, Peer, Request, State, Ticket, Verdict};
 
 /// A service behind a [`RateLimitLayer`].
@@ -32,7 +35,7 @@ impl<'a> Head<'a> {
     }
 
     #[inline]
-    fn request(self) -> Request<'a> {
+    fn request(self, set: &RuleSet) -> Request<'a> {
         let Self(method, uri, headers, extensions) = self;
         let target = uri.path_and_query().map_or("/", |target| target.as_str()).as_bytes();
         Request {
@@ -41,6 +44,12 @@ impl<'a> Head<'a> {
             peer: peer(extensions),
             headers,
             has_password: Request::password_in(headers),
+            authority: uri.authority().map_or(&[], |authority| authority.as_str().as_bytes()),
+            route: if set.router.missing_routes.is_some() {
+                route(extensions).as_bytes()
+            } else {
+                &[]
+            },
             ..Request::default()
         }
     }
@@ -64,6 +73,13 @@ fn peer(extensions: &Extensions) -> Peer {
         });
         Peer::None
     })
+}
+
+fn route(extensions: &Extensions) -> &str {
+    let route = extensions.get().map(|Route(template)| &**template);
+    #[cfg(feature = "axum")]
+    let route = route.or_else(|| extensions.get().map(axum::extract::MatchedPath::as_str));
+    route.unwrap_or_default()
 }
 
 /// Stands for a form that could not be read, which must not be a way around the rules that depend on it.
@@ -92,7 +108,7 @@ impl<R> RateLimitLayer<R> {
     ) -> Ticket {
         let form = self.form(parts, body).await;
         let request = |parts| {
-            let request = Head::of(parts).request();
+            let request = Head::of(parts).request(&self.rules.current());
             Request { form: form.as_ref().map_or(&Unread as _, |form| &form.0 as _), ..request }
         };
         let mut ticket = ticket.unwrap_or_else(|| match &self.identify {
@@ -118,7 +134,7 @@ impl<R> RateLimitLayer<R> {
             return Some(form.clone());
         }
         let reads = |request: Request| self.rules.reads_form(request.method, request.target);
-        if !has_form(&parts.headers) || !reads(Head::of(parts).request()) {
+        if !has_form(&parts.headers) || !reads(Head::of(parts).request(&self.rules.current())) {
             return Some(FormFields::default());
         }
         #[cfg(feature = "axum")]
@@ -169,8 +185,8 @@ where
         {
             return self.call_later(None, request);
         }
-        let mut ticket =
-            set.check(&head.request(), &head.caller().map(Caller::identity).unwrap_or_default());
+        let mut ticket = set
+            .check(&head.request(&set), &head.caller().map(Caller::identity).unwrap_or_default());
         match ticket.state() {
             State::Done if ticket.verdict().is_allowed() => {
                 ResponseFuture::passed(self.inner.call(request), ticket)

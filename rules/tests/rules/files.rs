@@ -109,7 +109,7 @@ fn each_mistake_names_its_fix() {
         ("match: PSOT /login", "did you mean `POST`"),
         ("match: 'GET,POST /a'", "one method"),
         ("match: '/a/**/b'", "only come last"),
-        ("match: '/*.js'", "whole segment"),
+        ("match: '/**.js'", "whole segment"),
         ("match: '/u/:id'", "`{name}`"),
         ("match: '/a?b=1'", "only the path"),
         ("match: []", "empty"),
@@ -166,7 +166,12 @@ fn oversized_files_are_refused() {
 #[test]
 fn the_manuals_examples_load_and_it_names_every_setting_and_series() {
     let manual = include_str!("../../../docs/rules.md");
-    for block in [manual, include_str!("../../../README.md")].concat().split("```yaml").skip(1) {
+    for block in
+        [manual, include_str!("../../../README.md"), include_str!("../../../docs/conditions.md")]
+            .concat()
+            .split("```yaml")
+            .skip(1)
+    {
         assert!(!read(block.split("```").next().unwrap()).rules.is_empty());
     }
     for field in schema() {

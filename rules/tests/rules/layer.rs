@@ -173,13 +173,17 @@ fn the_shared_vectors_pass_through_the_layer() {
                 user: text("user"),
                 api_key: text("api-key"),
                 plan: text("plan"),
+                roles: serde_json::from_value(call["roles"].clone()).unwrap_or_default(),
                 ..Caller::default()
             };
             let mut request = http::Request::builder().method(&*text("method")).uri(text("path"));
             for (name, value) in crate::vectors::headers(call) {
                 request = request.header(name, value);
             }
-            let request = request.extension(Peer::parse(text("peer"))).extension(caller);
+            let request = request
+                .extension(Peer::parse(text("peer")))
+                .extension(caller)
+                .extension(Route(text("route").into()));
             let status = call["status"].as_u64().unwrap_or(200) as u16;
             let response = through_the_layer(
                 RateLimitLayer::new(rules.clone()),

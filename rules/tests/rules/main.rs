@@ -6,6 +6,7 @@ mod authentication;
 #[cfg(feature = "redis")]
 mod backends;
 mod bans;
+mod conditions;
 mod files;
 #[cfg(feature = "redis")]
 mod fleet;

@@ -12,7 +12,7 @@ fn read(name: &str) -> Vec<Value> {
 
 /// The cases that send requests.
 pub fn cases() -> impl Iterator<Item = Value> {
-    ["requests", "bypasses", "settings"].into_iter().flat_map(read)
+    ["requests", "bypasses", "conditions", "settings"].into_iter().flat_map(read)
 }
 
 fn limiter_cases() -> impl Iterator<Item = Value> {
@@ -67,9 +67,13 @@ fn send(rules: &Rules, call: &Value) -> (u16, Option<String>, Vec<(String, Strin
         target: text("path"),
         peer: Peer::parse(text("peer")),
         headers: &headers(call),
+        route: text("route"),
         ..Request::default()
     };
+    let roles: Vec<_> =
+        call["roles"].as_array().into_iter().flatten().flat_map(Value::as_str).collect();
     let identity = Identity {
+        roles: &roles,
         user: text("user"),
         api_key: text("api-key"),
         tenant: text("tenant"),

@@ -164,6 +164,8 @@ fn json_formats(headers: &BTreeSet<String>, paths: &mut Paths) -> [Format; 6] {
         ("api-key|api_key|apiKey", Role::Verified(Field::ApiKey)),
         ("tenant", Role::Verified(Field::Tenant)),
         ("plan", Role::Verified(Field::Plan)),
+        ("route", Role::Verified(Field::Route)),
+        ("roles", Role::roles()),
         ("headers", Role::Object(Field::Header)),
         ("attrs", Role::Object(Field::Attr)),
     ];

@@ -59,6 +59,8 @@ impl FromStr for Mapping {
             ("api-key", "") => Role::Verified(Field::ApiKey),
             ("tenant", "") => Role::Verified(Field::Tenant),
             ("plan", "") => Role::Verified(Field::Plan),
+            ("route", "") => Role::Verified(Field::Route),
+            ("roles", "") => Role::roles(),
             ("headers", "") => Role::Object(Field::Header),
             ("attrs", "") => Role::Object(Field::Attr),
             ("header", name) if !name.is_empty() => Role::header(name),
@@ -66,7 +68,7 @@ impl FromStr for Mapping {
             _ => {
                 return Err(format!(
                     "`{part}` is not a part of a request; choose from time, end, duration, peer, request, method, path, query, \
-                     status, user, api-key, tenant, plan, header:NAME, attr:NAME, headers, attrs"
+                     status, user, api-key, tenant, plan, roles, route, header:NAME, attr:NAME, headers, attrs"
                 ));
             }
         };

@@ -44,9 +44,9 @@ pub(super) enum Role {
     Status,
     /// The name that the client gave, which a 401 shows to be unverified.
     ClaimedUser,
-    /// A user, API key, tenant or plan that the host verified.
+    /// A user, API key, tenant, plan or route that the host vouches for.
     Verified(Field),
-    /// One header or attribute.
+    /// One header or attribute, or the caller's roles.
     Named(Field, String),
     /// A JSON object of headers or attributes.
     Object(Field),
@@ -110,6 +110,10 @@ impl Role {
 
     fn header(name: &str) -> Role {
         Role::Named(Field::Header, name.to_ascii_lowercase())
+    }
+
+    fn roles() -> Role {
+        Role::Named(Field::Role, String::new())
     }
 
     /// Whether both give the same part of a request.

@@ -16,8 +16,10 @@ const AMPLE: &str = "1/s burst 100000000";
 fn main() {
     if wanted("matching") {
         matching::targets();
+        matching::conditions();
     }
     if wanted("features") {
+        matching::conditions();
         matching::features();
     }
     if wanted("tower") {

@@ -104,6 +104,29 @@ pub fn targets() {
     }
 }
 
+pub fn conditions() {
+    table(
+        "The same request, with three conditions on one of its rules (ns)",
+        &["None", "Three", "Ratio", "At most 1.2x"],
+    );
+    let tests = "when: [user-agent=Shop/1.*, host=api.shop.example], unless: role=internal";
+    let [none, three] = ["", tests].map(|tests| rules(50, "", &format!("limit: {AMPLE}, {tests}")));
+    let inputs = inputs(CLIENTS, "");
+    let headers = [("host", "api.shop.example"), ("user-agent", "Shop/1.4")];
+    let check = |rules: &Rules, input: &Input| {
+        let request = Request { headers: &headers, ..input.request() };
+        answer(&mut rules.check(&request, &Identity { roles: &["staff"], ..input.identity() }));
+    };
+    let request = Request { headers: &headers, ..inputs[0].request() };
+    assert_eq!(three.explain(&request, &inputs[0].identity()).rules.len(), 3);
+    let [none, three] = race([
+        turn(1, &inputs, |input| check(&none, input)),
+        turn(1, &inputs, |input| check(&three, input)),
+    ]);
+    let ratio = three / none;
+    println!("| {none:.0} | {three:.0} | {ratio:.2}x | {} |", verdict(ratio <= 1.2));
+}
+
 pub fn features() {
     table(
         "The same request against 50 rules, with one thing changed (ns)",

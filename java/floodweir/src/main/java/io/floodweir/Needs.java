@@ -11,6 +11,8 @@ import java.util.List;
  * @param params the names of the query and form fields that are read
  * @param attrs the names of the attributes that are read
  * @param identity whether a rule waits for {@link Ticket#identify}
+ * @param roles whether a condition reads {@link Identity#role}
+ * @param route whether a key or a condition reads {@link Request#route}
  * @param end whether a rule waits for {@link Ticket#end(int)}
  * @param cpu whether a rule adapts to CPU use, by {@link Rules#report}
  * @param queue whether a rule adapts to the queue's length
@@ -25,6 +27,8 @@ public record Needs(
     List<String> params,
     List<String> attrs,
     boolean identity,
+    boolean roles,
+    boolean route,
     boolean end,
     boolean cpu,
     boolean queue,

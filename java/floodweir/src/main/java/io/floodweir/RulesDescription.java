@@ -12,6 +12,7 @@ import java.util.Optional;
  * @param exclude the requests that meet no rule
  * @param probes the health probes, which meet only the rules that name their path
  * @param exempt the addresses that meet no rule
+ * @param unless the tests that take a request out of every rule
  * @param trustedProxies the peers whose forwarding header is believed
  * @param redis the address of Redis
  */
@@ -21,6 +22,7 @@ public record RulesDescription(
     List<String> exclude,
     List<String> probes,
     List<String> exempt,
+    List<String> unless,
     List<String> trustedProxies,
     Optional<String> redis) {
 

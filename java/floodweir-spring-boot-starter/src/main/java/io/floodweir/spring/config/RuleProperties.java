@@ -13,6 +13,12 @@ public interface RuleProperties extends LimiterProperties {
   /** Client addresses and ranges that this rule leaves out. */
   void setExempt(List<String> exempt);
 
+  /** Tests, as {@code PART} or {@code PART=VALUE}, that must all hold for the rule to apply. */
+  void setWhen(List<String> when);
+
+  /** Tests, as {@code PART} or {@code PART=VALUE}, of which any leaves a request out. */
+  void setUnless(List<String> unless);
+
   /** Whom to count: the first alternative that the request has. */
   void setKey(List<String> key);
 

@@ -35,6 +35,7 @@ public class FloodweirEndpoint {
     overview.put("exclude", description.exclude());
     overview.put("probes", description.probes());
     overview.put("exempt", description.exempt());
+    overview.put("unless", description.unless());
     overview.put("trustedProxies", description.trustedProxies());
     overview.put("topRefused", rules.topRefused());
     overview.putAll(RedisStatus.of(rules, log).details());

@@ -1,0 +1,97 @@
+//! Conditions in a request's two steps.
+//!
+//! A test of the caller can only be decided in the second step, so its rule waits for that. A caller who never proves an
+//! identity must not get round the rule by this, so the first step tests the request as an anonymous one.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Stage;
+use super::source::Source;
+use crate::condition::{Conditions, Facts, Test};
+use crate::routing::{Pattern, Reading};
+use crate::state::RuleSet;
+use crate::{Config, Identity, Request};
+
+/// Whom a rule's conditions let it apply to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Applies {
+    /// This caller, who in the first step is an anonymous one.
+    Yes,
+    No,
+    /// In the first step: not an anonymous caller, but perhaps the one that authentication finds.
+    Perhaps,
+}
+
+impl<'a> Source<'a> {
+    #[inline]
+    fn facts(&self, path: Option<(&'a Pattern, Reading<'a>)>) -> Facts<'a> {
+        Facts { request: self.request, identity: self.identity, client: self.client, path }
+    }
+
+    pub(super) fn meets(
+        &self,
+        conditions: &Conditions,
+        path: (&'a Pattern, Reading<'a>),
+        stage: Stage,
+    ) -> Applies {
+        let facts = self.facts(Some(path));
+        let Some(test) = conditions.leaving_out(&facts, |_| true) else { return Applies::Yes };
+        let is_sure = stage != Stage::Begin
+            || !test.part.is_verified()
+            || conditions.leaving_out(&facts, |test| !test.part.is_verified()).is_some();
+        if is_sure { Applies::No } else { Applies::Perhaps }
+    }
+
+    /// A test of the top-level `unless` that holds whoever is calling.
+    pub(super) fn spared_by<'c>(&self, config: &'c Config) -> Option<&'c Test> {
+        let facts = self.facts(None);
+        config.unless.iter().find(|test| !test.part.is_verified() && test.leaves_out(&facts))
+    }
+}
+
+impl RuleSet {
+    /// The test that leaves a request out of all rules, and each that leaves it out of a rule that matches it.
+    pub fn tests_leaving_out(
+        &self,
+        request: &Request,
+        identity: &Identity,
+    ) -> (Option<&Test>, Vec<(u32, &Test)>) {
+        let proxies = &self.config.proxies;
+        let client = proxies.client(&request.peer, request.headers);
+        let source = Source::new(request, identity, client, proxies);
+        let mut tests = Vec::new();
+        self.router.route_request(request, |_, reading, matched, _| {
+            let spec = &self.rules[matched.rule as usize].spec;
+            let facts = source.facts(Some((&spec.matches[matched.pattern as usize], reading)));
+            tests.extend(
+                spec.conditions.leaving_out(&facts, |_| true).map(|test| (matched.rule, test)),
+            );
+        });
+        tests.sort_by_key(|(rule, _)| *rule);
+        tests.dedup_by_key(|(rule, _)| *rule);
+        (source.spared_by(&self.config), tests)
+    }
+}
+
+/// Notices a host that never gives a `route`. One request cannot tell, since an unknown path has none either.
+#[derive(Default)]
+pub(crate) struct MissingRoutes(AtomicU32);
+
+impl MissingRoutes {
+    const ENOUGH: u32 = 20;
+
+    #[inline]
+    pub(super) fn observe(&self, set: &RuleSet, request: &Request) {
+        if self.0.load(Relaxed) >= Self::ENOUGH {
+        } else if !request.route.is_empty() {
+            self.0.store(Self::ENOUGH, Relaxed);
+        } else if self.0.fetch_add(1, Relaxed) + 1 == Self::ENOUGH {
+            let message = format!(
+                "a rule uses `route`, but none of the first {} requests had one; apply the rules where the handler is known",
+                Self::ENOUGH
+            );
+            set.runtime.events.emit(crate::Event::Warning { message });
+        }
+    }
+}
