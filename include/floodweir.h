@@ -380,6 +380,8 @@ typedef struct floodweir_request {
   size_t form_count;
   // 0 or FLOODWEIR_REQUEST_HAS_PASSWORD.
   size_t flags;
+  // For `route`: the template of the request's handler, such as "/orders/{id}". Never the path.
+  struct floodweir_str route;
 } floodweir_request;
 
 // Who the caller is, once the host has verified it; never straight from a header, or a made-up
@@ -403,6 +405,10 @@ typedef struct floodweir_identity {
   const struct floodweir_field *limits;
   // Their number.
   size_t limit_count;
+  // The caller's roles, for conditions.
+  const struct floodweir_str *roles;
+  // Their number.
+  size_t role_count;
 } floodweir_identity;
 
 // A call to one of the file's `limiters`. Zero it, then set `size` and what you have.

@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use floodweir_rules::Fields;
+use floodweir_rules::{Fields, Roles};
 
 use crate::pointer::{array, bytes};
 use crate::result::Fallible;
@@ -76,5 +76,32 @@ impl Fields for FieldList<'_> {
                 visit(value);
             }
         }
+    }
+}
+
+/// The caller's roles, read in place.
+pub(crate) struct RoleList<'a>(&'a [floodweir_str]);
+
+impl RoleList<'_> {
+    #[inline]
+    pub(crate) unsafe fn new(
+        roles: *const floodweir_str,
+        count: usize,
+        name: &str,
+    ) -> Fallible<Self> {
+        // SAFETY: the header's contract for pointers.
+        let roles = unsafe { array(roles, count, name) }?;
+        for role in roles {
+            // SAFETY: as above.
+            unsafe { role.read(name) }?;
+        }
+        Ok(Self(roles))
+    }
+}
+
+impl Roles for RoleList<'_> {
+    fn each(&self, visit: &mut dyn FnMut(&[u8])) {
+        // SAFETY: `new` was promised that they are valid, and found that none fails.
+        self.0.iter().for_each(|role| visit(unsafe { role.read("") }.unwrap_or_default()));
     }
 }

@@ -5,11 +5,12 @@
 #include "check.h"
 
 typedef struct {
-    const char *method, *path, *peer, *user, *api_key, *tenant, *plan;
+    const char *method, *path, *peer, *user, *api_key, *tenant, *plan, *route;
     // Empty for a request.
     const char *limiter;
     floodweir_field headers[8], attrs[8];
-    size_t header_count, attr_count;
+    floodweir_str roles[8];
+    size_t header_count, attr_count, role_count;
     uint16_t status;
 } request_row;
 
@@ -22,11 +23,12 @@ typedef struct {
 static inline void each_request(request_host host) {
     static char text[1 << 17];
     FILE *lines = popen("cd tests/vectors && jq -r -f ../../ffi-c/tests/requests.jq requests.json "
-                        "bypasses.json plans.json settings.json",
+                        "bypasses.json conditions.json plans.json settings.json",
                         "r");
     CHECK(lines && fread(text, 1, sizeof text, lines) < sizeof text && !pclose(lines));
     const floodweir_field none = {{NULL, 0}, {NULL, 0}};
-    const request_row blank = {"", "", "", "", "", "", "", "", {none}, {none}, 0, 0, 200};
+    const request_row blank = {"", "",     "",     "",          "", "", "", "",
+                               "", {none}, {none}, {none.name}, 0,  0,  0,  200};
     request_row row = blank;
     const floodweir_verdict *verdict = NULL;
     uint64_t time_ns = 0;
@@ -48,6 +50,8 @@ static inline void each_request(request_host host) {
         } else if (!strcmp(verb, "attr")) {
             row.attrs[row.attr_count].name = floodweir_cstr(strsep(&value, "\t"));
             row.attrs[row.attr_count++].value = floodweir_cstr(value);
+        } else if (!strcmp(verb, "role")) {
+            row.roles[row.role_count++] = floodweir_cstr(value);
         } else if (!strcmp(verb, "send")) {
             verdict = host.send(time_ns, &row);
             CHECK_EQ(verdict->status, atoi(value));
@@ -67,6 +71,7 @@ static inline void each_request(request_host host) {
                                  : !strcmp(verb, "api-key") ? &row.api_key
                                  : !strcmp(verb, "tenant")  ? &row.tenant
                                  : !strcmp(verb, "plan")    ? &row.plan
+                                 : !strcmp(verb, "route")   ? &row.route
                                  : !strcmp(verb, "limiter") ? &row.limiter
                                                             : NULL;
             CHECK(field);

@@ -8,6 +8,7 @@ use crate::callback::Consumer;
 use crate::fleet::answer;
 use crate::frame::Frame;
 use crate::reply::{self, Named, with_line};
+use crate::ticket::with_caller;
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_io_floodweir_Native_rulesReport(
@@ -30,6 +31,19 @@ extern "system" fn Java_io_floodweir_Native_rulesDescribe(
     rules: Handle<Rules>,
 ) -> Bytes {
     jvm.fence(|| reply::send(jvm, &Named(rules.describe())))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_rulesExplain(
+    jvm: Jvm,
+    _: Class,
+    rules: Handle<Rules>,
+    frame: Frame,
+) -> Bytes {
+    jvm.fence(|| {
+        let explanation = with_caller(frame.read(), |request, who| rules.explain(request, who));
+        reply::send(jvm, &Named(explanation))
+    })
 }
 
 #[unsafe(no_mangle)]

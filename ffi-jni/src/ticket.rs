@@ -5,7 +5,7 @@ use std::ptr;
 use std::time::Duration;
 
 use floodweir_rules::{
-    Call, Fields, Identity, Peer, Reason, Request, Rules, State, Ticket, Verdict,
+    Call, Fields, Identity, Peer, Reason, Request, Roles, Rules, State, Ticket, Verdict,
 };
 
 use crate::boundary::{Bytes, Class, Failure, Handle, Jvm, Owned, export, optional};
@@ -49,6 +49,16 @@ impl Fields for Pairs<'_> {
     }
 }
 
+/// The roles with which a frame ends, after their number.
+struct RoleList<'a>(Reader<'a>);
+
+impl Roles for RoleList<'_> {
+    fn each(&self, visit: &mut dyn FnMut(&[u8])) {
+        let mut input = self.0;
+        (0..input.number()).for_each(|_| visit(input.bytes()));
+    }
+}
+
 fn peer(input: &mut Reader) -> Peer {
     let (binary, bytes) = (input.flag(), input.bytes());
     if !binary {
@@ -64,16 +74,16 @@ fn with_request<T>(mut input: Reader, step: impl FnOnce(&Request, Reader) -> T) 
     let (method, target, peer) = (input.bytes(), input.bytes(), peer(&mut input));
     let headers = &Pairs { any_case: true, ..Pairs::read(&mut input) };
     let form = &Pairs { any_case: true, ..Pairs::read(&mut input) };
-    let has_password = input.flag();
+    let (has_password, route) = (input.flag(), input.bytes());
     step(
-        &Request { method, target, peer, headers, form, has_password, ..Request::default() },
+        &Request { method, target, peer, headers, form, has_password, route, ..Request::default() },
         input,
     )
 }
 
 /// Reads what `Request.java` and then `Identity.java` wrote.
 #[inline]
-fn with_caller<T>(input: Reader, step: impl FnOnce(&Request, &Identity) -> T) -> T {
+pub fn with_caller<T>(input: Reader, step: impl FnOnce(&Request, &Identity) -> T) -> T {
     with_request(input, |request, mut input| {
         if !input.flag() {
             return step(request, &Identity::default());
@@ -82,7 +92,7 @@ fn with_caller<T>(input: Reader, step: impl FnOnce(&Request, &Identity) -> T) ->
         let (attrs, limits) = (&Pairs::read(&mut input), &Pairs::read(&mut input));
         step(
             request,
-            &Identity { user, api_key, tenant, plan, attrs, limits, ..Identity::default() },
+            &Identity { user, api_key, tenant, plan, attrs, limits, roles: &RoleList(input) },
         )
     })
 }

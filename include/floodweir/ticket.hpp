@@ -16,6 +16,7 @@ struct Request {
     std::vector<Field> headers{}, form{};
     const sockaddr *peer_sockaddr = nullptr;
     bool has_password = false;
+    std::string_view route{};
 
     [[nodiscard]] floodweir_request get() const noexcept {
         return {sizeof(floodweir_request),
@@ -27,14 +28,24 @@ struct Request {
                 headers.size(),
                 form.data(),
                 form.size(),
-                has_password ? FLOODWEIR_REQUEST_HAS_PASSWORD : 0u};
+                has_password ? FLOODWEIR_REQUEST_HAS_PASSWORD : 0u,
+                detail::str(route)};
     }
 };
+
+/// One of a caller's roles. It borrows its text.
+struct Role : floodweir_str {
+    Role(std::string_view name) noexcept : floodweir_str(detail::str(name)) {}
+    Role(const char *name) noexcept : floodweir_str(floodweir_cstr(name)) {}
+    Role(const std::string &name) noexcept : floodweir_str(detail::str(name)) {}
+};
+static_assert(sizeof(Role) == sizeof(floodweir_str));
 
 /// Who the caller is, once verified. It borrows its text; floodweir_identity describes each field.
 struct Identity {
     std::string_view user{}, api_key{}, tenant{}, plan{};
     std::vector<Field> attrs{}, limits{};
+    std::vector<Role> roles{};
 
     [[nodiscard]] floodweir_identity get() const noexcept {
         return {sizeof(floodweir_identity),
@@ -45,7 +56,9 @@ struct Identity {
                 attrs.data(),
                 attrs.size(),
                 limits.data(),
-                limits.size()};
+                limits.size(),
+                roles.data(),
+                roles.size()};
     }
 };
 

@@ -8,7 +8,7 @@ use floodweir_rules::{Call, Identity, Peer, Request};
 
 use crate::pointer::{Growable, invalid, read_growable, required};
 use crate::result::Fallible;
-use crate::strings::{FieldList, floodweir_field, floodweir_str};
+use crate::strings::{FieldList, RoleList, floodweir_field, floodweir_str};
 
 /// A flag of a request: it carries a password, which is wrong unless it identifies the caller.
 pub const FLOODWEIR_REQUEST_HAS_PASSWORD: usize = 1;
@@ -38,6 +38,8 @@ pub struct floodweir_request {
     pub form_count: usize,
     /// 0 or FLOODWEIR_REQUEST_HAS_PASSWORD.
     pub flags: usize,
+    /// For `route`: the template of the request's handler, such as "/orders/{id}". Never the path.
+    pub route: floodweir_str,
 }
 
 /// Who the caller is, once the host has verified it; never straight from a header, or a made-up
@@ -63,6 +65,10 @@ pub struct floodweir_identity {
     pub limits: *const floodweir_field,
     /// Their number.
     pub limit_count: usize,
+    /// The caller's roles, for conditions.
+    pub roles: *const floodweir_str,
+    /// Their number.
+    pub role_count: usize,
 }
 
 /// A call to one of the file's `limiters`. Zero it, then set `size` and what you have.
@@ -84,9 +90,13 @@ pub struct floodweir_call {
 }
 
 // SAFETY: each holds integers and raw pointers of one size.
-unsafe impl Growable for floodweir_request {}
+unsafe impl Growable for floodweir_request {
+    const MIN_SIZE: usize = std::mem::offset_of!(Self, route);
+}
 // SAFETY: as above.
-unsafe impl Growable for floodweir_identity {}
+unsafe impl Growable for floodweir_identity {
+    const MIN_SIZE: usize = std::mem::offset_of!(Self, roles);
+}
 // SAFETY: as above.
 unsafe impl Growable for floodweir_call {}
 
@@ -141,6 +151,7 @@ pub(crate) unsafe fn with_request<T>(
             headers: &FieldList::new(raw.headers, raw.header_count, "request.headers")?,
             form: &FieldList::new(raw.form, raw.form_count, "request.form")?,
             has_password: raw.flags & FLOODWEIR_REQUEST_HAS_PASSWORD != 0,
+            route: raw.route.read("request.route")?,
             ..Request::default()
         };
         let raw = read_growable(identity, "identity")?;
@@ -151,7 +162,7 @@ pub(crate) unsafe fn with_request<T>(
             plan: raw.plan.read("identity.plan")?,
             attrs: &FieldList::new(raw.attrs, raw.attr_count, "identity.attrs")?,
             limits: &FieldList::new(raw.limits, raw.limit_count, "identity.limits")?,
-            ..Identity::default()
+            roles: &RoleList::new(raw.roles, raw.role_count, "identity.roles")?,
         };
         Ok(body(&request, &identity))
     }

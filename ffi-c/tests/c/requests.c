@@ -15,14 +15,17 @@ static const floodweir_verdict *send_row(uint64_t time_ns, const request_row *ro
                                  .target = floodweir_cstr(row->path),
                                  .peer = floodweir_cstr(row->peer),
                                  .headers = row->headers,
-                                 .header_count = row->header_count};
+                                 .header_count = row->header_count,
+                                 .route = floodweir_cstr(row->route)};
     floodweir_identity identity = {.size = sizeof identity,
                                    .user = floodweir_cstr(row->user),
                                    .api_key = floodweir_cstr(row->api_key),
                                    .tenant = floodweir_cstr(row->tenant),
                                    .plan = floodweir_cstr(row->plan),
                                    .attrs = row->attrs,
-                                   .attr_count = row->attr_count};
+                                   .attr_count = row->attr_count,
+                                   .roles = row->roles,
+                                   .role_count = row->role_count};
     floodweir_ticket *ticket;
     floodweir_verdict_free(verdict);
     OK(floodweir_clock_set(options.clock, time_ns));
@@ -45,4 +48,25 @@ static void every_request_vector_passes_from_c(void) {
     floodweir_verdict_free(verdict);
 }
 
-int main(void) { RUN(every_request_vector_passes_from_c); }
+static void structs_without_a_route_and_roles_still_work(void) {
+    const char *yaml = "floodweir: {rules: {r: {limit: 1/h, unless: [role, route]}}}";
+    OK(floodweir_rules_from_yaml(yaml, strlen(yaml), NULL, &rules));
+    floodweir_str role = floodweir_cstr("ops");
+    floodweir_request request = {.size = offsetof(floodweir_request, route), .route = role};
+    floodweir_identity identity = {
+        .size = offsetof(floodweir_identity, roles), .roles = &role, .role_count = 1};
+    for (int i = 0; i < 2; i++) {
+        OK(floodweir_rules_check(rules, &request, &identity, &verdict));
+        CHECK_EQ(verdict->status, i ? 429 : 200);
+        floodweir_verdict_free(verdict);
+    }
+    identity.size = sizeof identity;
+    identity.roles = NULL;
+    CHECK_EQ(floodweir_rules_check(rules, &request, &identity, &verdict), FLOODWEIR_NULL_ARGUMENT);
+    floodweir_rules_free(rules);
+}
+
+int main(void) {
+    RUN(every_request_vector_passes_from_c);
+    RUN(structs_without_a_route_and_roles_still_work);
+}

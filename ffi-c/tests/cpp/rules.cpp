@@ -24,6 +24,9 @@ static void every_request_vector_passes_from_cpp() {
         Identity identity{row->user, row->api_key, row->tenant, row->plan};
         for (size_t i = 0; i < row->attr_count; i++)
             identity.attrs.emplace_back(row->attrs[i].name.data, row->attrs[i].value.data);
+        for (size_t i = 0; i < row->role_count; i++)
+            identity.roles.emplace_back(row->roles[i].data);
+        request.route = row->route;
         manual.set(Duration(time_ns));
         Call call{row->user};
         call.plan = row->plan;

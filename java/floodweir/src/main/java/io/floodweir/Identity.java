@@ -1,5 +1,8 @@
 package io.floodweir;
 
+import java.util.ArrayList;
+import java.util.List;
+
 /**
  * Who makes a request, as the application has verified it. Null and empty values are absent.
  *
@@ -15,6 +18,7 @@ public final class Identity {
   private String plan;
   private String[] attrs;
   private String[] limits;
+  private List<String> roles = List.of();
 
   /** An anonymous caller. */
   public Identity() {}
@@ -43,6 +47,15 @@ public final class Identity {
     return this;
   }
 
+  /** Adds one of the caller's roles, for conditions. */
+  public Identity role(String role) {
+    if (role != null) {
+      roles = roles.isEmpty() ? new ArrayList<>() : roles;
+      roles.add(role);
+    }
+    return this;
+  }
+
   /** The key part or cost {@code attr:NAME}. A cost is given in decimal digits. */
   public Identity attr(String name, String value) {
     attrs = Pairs.add(attrs, name, value);
@@ -62,6 +75,10 @@ public final class Identity {
     frame.put(true).putOrEmpty(user).putOrEmpty(apiKey).putOrEmpty(tenant).putOrEmpty(plan);
     Pairs.put(frame, attrs);
     Pairs.put(frame, limits);
+    frame.put(roles.size());
+    for (int i = 0; i < roles.size(); i++) {
+      frame.put(roles.get(i));
+    }
     return frame;
   }
 }

@@ -111,6 +111,8 @@ final class Native {
 
   static native byte[] rulesClientAddress(long rules, long frame);
 
+  static native byte[] rulesExplain(long rules, long frame);
+
   static native boolean rulesHasLimiter(long rules, long frame);
 
   static native void rulesClose(long rules);

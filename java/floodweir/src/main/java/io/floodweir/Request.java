@@ -12,6 +12,7 @@ public final class Request {
   private final String method;
   private final String path;
   private String query;
+  private String route;
   private Object peer;
   private String[] headers;
   private String[] form;
@@ -42,6 +43,12 @@ public final class Request {
   /** The other end of the socket. */
   public Request peer(InetAddress address) {
     peer = address;
+    return this;
+  }
+
+  /** The template of the request's handler, such as {@code /orders/{id}}. Never the path itself. */
+  public Request route(String template) {
+    route = template;
     return this;
   }
 
@@ -77,6 +84,6 @@ public final class Request {
     }
     Pairs.put(frame, headers);
     Pairs.put(frame, form);
-    return frame.put(hasPassword);
+    return frame.put(hasPassword).putOrEmpty(route);
   }
 }

@@ -93,6 +93,14 @@ public final class Rules implements AutoCloseable {
     }
   }
 
+  /** Says what would apply to a request, and charges nothing. A null identity is anonymous. */
+  public Explanation explain(Request request, Identity identity) {
+    try (Frame frame = handle.enter()) {
+      (identity == null ? Identity.ANONYMOUS : identity).putInto(request.putInto(frame));
+      return new Reply(Native.rulesExplain(handle.address, frame.address())).as(Explanation.class);
+    }
+  }
+
   /** Applies the rules that need no identity, and leaves the others to {@link Ticket#identify}. */
   public Ticket begin(Request request) {
     try (Frame frame = handle.enter()) {

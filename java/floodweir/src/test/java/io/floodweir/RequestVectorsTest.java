@@ -7,19 +7,22 @@ import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import java.io.IOException;
+import java.nio.file.Path;
 import java.time.Instant;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.DynamicTest;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.TestFactory;
+import org.junit.jupiter.api.io.TempDir;
 
 class RequestVectorsTest {
   @TestFactory
   Stream<DynamicTest> everyCaseHoldsInOneStepAndInTwo() throws IOException {
     Stream<DynamicTest> tests = Stream.empty();
-    for (String name : List.of("requests", "bypasses", "plans", "settings")) {
+    for (String name : List.of("requests", "bypasses", "conditions", "plans", "settings")) {
       tests = Stream.concat(tests, cases(name + ".json"));
     }
     return tests;
@@ -36,6 +39,30 @@ class RequestVectorsTest {
               block.set("limiters", block.remove("rules"));
               return dynamicTest(each.get("name").asText(), () -> run(each, false));
             });
+  }
+
+  // No time passes in these cases, so Redis's own clock does no harm.
+  @Test
+  void conditionsHoldOnRedis(@TempDir Path folder) throws Exception {
+    try (RedisServer redis = new RedisServer(folder)) {
+      int number = 0;
+      for (JsonNode each : read("conditions.json")) {
+        if (each.get("requests").findValuesAsText("time").stream().distinct().count() > 1) {
+          continue;
+        }
+        for (boolean twoSteps : List.of(false, true)) {
+          ((ObjectNode) each.get("floodweir"))
+              .putObject("redis")
+              .put("url", redis.url())
+              .put("application", "case-" + number++)
+              .put("timeout", "10s")
+              .put("startup-wait", "30s")
+              .put("on-failure", "closed");
+          run(each, twoSteps);
+        }
+      }
+      assertThat(number).isPositive();
+    }
   }
 
   private static JsonNode read(String file) throws IOException {
@@ -106,12 +133,13 @@ class RequestVectorsTest {
             (name, values) ->
                 (values.isArray() ? values : List.of(values))
                     .forEach(value -> request.header(name, value.asText())));
-    return request.peer(line.path("peer").textValue());
+    return request.peer(line.path("peer").textValue()).route(line.path("route").textValue());
   }
 
   private static Identity identity(JsonNode line) {
     Identity identity = new Identity();
     line.path("attrs").forEachEntry((name, value) -> identity.attr(name, value.asText()));
+    line.path("roles").forEach(role -> identity.role(role.asText()));
     return identity
         .user(line.path("user").textValue())
         .apiKey(line.path("api-key").textValue())
