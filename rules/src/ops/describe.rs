@@ -32,7 +32,7 @@ pub struct Needs {
     pub roles: bool,
     /// Whether some key or test reads the request's route.
     pub route: bool,
-    /// Whether some rule needs the response's status or actual cost.
+    /// Whether some rule needs the response's status or actual cost. A CORS preflight's ticket needs the status anyway.
     pub end: bool,
     /// Whether some rule adapts to CPU use.
     pub cpu: bool,

@@ -1,6 +1,7 @@
 package io.floodweir;
 
 import java.lang.ref.WeakReference;
+import java.lang.reflect.Method;
 import java.net.URL;
 import java.net.URLClassLoader;
 import java.nio.file.Files;
@@ -24,6 +25,11 @@ final class Child {
         case "stay" -> stay();
         case "virtual" -> virtualThreads();
         case "memory" -> memory();
+        case "deployed-memory" -> {
+          Method memory = deploy().loadClass(Child.class.getName()).getDeclaredMethod("memory");
+          memory.setAccessible(true);
+          memory.invoke(null);
+        }
         case "redeploy" -> redeploy();
         case "redis" -> leaveRedisOpen(arguments[1]);
         default -> throw new IllegalArgumentException(arguments[0]);
@@ -90,10 +96,7 @@ final class Child {
   /** Prints whether an undeployed application's loader, threads and native memory have all gone. */
   private static void redeploy() throws Exception {
     int threads = Thread.getAllStackTraces().size();
-    URLClassLoader loader =
-        new URLClassLoader(
-            new URL[] {location(Limiter.class), location(Child.class)},
-            ClassLoader.getPlatformClassLoader());
+    URLClassLoader loader = deploy();
     Thread.currentThread().setContextClassLoader(loader);
     long held =
         (Long) loader.loadClass(Application.class.getName()).getMethod("bytes").invoke(null);
@@ -114,6 +117,12 @@ final class Child {
                   resident() < full - held / 2);
     }
     System.out.println(gone);
+  }
+
+  private static URLClassLoader deploy() {
+    return new URLClassLoader(
+        new URL[] {location(Limiter.class), location(Child.class)},
+        ClassLoader.getPlatformClassLoader());
   }
 
   private static URL location(Class<?> type) {

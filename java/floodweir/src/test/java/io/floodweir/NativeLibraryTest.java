@@ -118,6 +118,13 @@ class NativeLibraryTest {
   }
 
   @Test
+  @EnabledOnOs(OS.LINUX)
+  void closingAndTheCleanerFreeMemoryUnderAnApplicationsClassLoader() throws Exception {
+    String[] fixedHeap = {"-Xms32m", "-Xmx32m", "-XX:+AlwaysPreTouch", CHILD, "deployed-memory"};
+    assertThat(Support.output(Support.java(Support.THIS_JDK, fixedHeap))).isEqualTo("true true");
+  }
+
+  @Test
   void theModuleIsNamedAndNeedsOnlyTheJdk() {
     var module = ModuleFinder.of(Support.classes(Limiter.class)).find("io.floodweir").orElseThrow();
     assertThat(module.descriptor().requires())

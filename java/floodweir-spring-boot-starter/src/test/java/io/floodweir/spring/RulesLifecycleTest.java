@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.awaitility.Awaitility.await;
 
 import io.floodweir.Rules;
+import io.floodweir.RulesConfig;
 import io.floodweir.spring.support.RedisServer;
 import java.io.IOException;
 import java.net.Socket;
@@ -14,6 +15,7 @@ import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import org.springframework.boot.autoconfigure.AutoConfigurations;
 import org.springframework.boot.test.context.runner.ApplicationContextRunner;
+import org.springframework.core.SpringProperties;
 
 class RulesLifecycleTest {
   private static long otherClients(RedisServer redis) throws IOException {
@@ -28,6 +30,27 @@ class RulesLifecycleTest {
     return Stream.generate(() -> rules.acquire(limiter, "ann").future().join().isAllowed())
         .limit(2)
         .toList();
+  }
+
+  @Test
+  void aCheckpointOnRefreshFindsNoConnection() throws IOException {
+    String yaml =
+        "floodweir: {redis: {url: '%s', application: shop, timeout: 10s, startup-wait: 30s}}";
+    try (RedisServer redis = RedisServer.start();
+        Rules rules = Rules.of(RulesConfig.ofYaml(yaml.formatted(redis.url())))) {
+      RulesLifecycle lifecycle = new RulesLifecycle(rules);
+      lifecycle.afterSingletonsInstantiated();
+      assertThat(otherClients(redis)).isPositive();
+      SpringProperties.setProperty("spring.context.checkpoint", "onRefresh");
+      try {
+        lifecycle.afterSingletonsInstantiated();
+      } finally {
+        SpringProperties.setProperty("spring.context.checkpoint", null);
+      }
+      await().atMost(Duration.ofSeconds(30)).until(() -> otherClients(redis) == 0);
+      lifecycle.start();
+      assertThat(rules.redis().orElseThrow().up()).isTrue();
+    }
   }
 
   @Test
