@@ -11,11 +11,14 @@ use crate::state::RuleSet;
 
 impl Evaluation {
     /// Turns the checks from `first` on, which are those of an ordinary request, into looks at the failed preflights.
-    pub(super) fn look_at_failed_preflights(&mut self, first: usize) {
+    pub(super) fn look_at_failed_preflights(&mut self, set: &RuleSet, first: usize) {
+        // A rule that waits only for its conditions counts them as it would without those.
+        let is_ordinary = |check: &KeyCheck| match check.kind {
+            Kind::Anonymous => !check.rule(set).spec.charges_by_identity(),
+            kind => kind == Kind::Plain,
+        };
         let ordinary: Vec<_> = self.checks.drain(first..).collect();
-        for check in
-            ordinary.into_iter().filter(|check| check.kind == Kind::Plain && check.cost > 0)
-        {
+        for check in ordinary.into_iter().filter(|check| is_ordinary(check) && check.cost > 0) {
             let key = [&[FAILED_PREFLIGHTS], self.key(&check)].concat();
             let place = self.keys.len()..self.keys.len() + key.len();
             self.keys.append(&key);

@@ -79,7 +79,7 @@ impl Evaluation {
         if excluded {
             self.checks.truncate(first);
         } else if preflight {
-            self.look_at_failed_preflights(first);
+            self.look_at_failed_preflights(set, first);
             let matched = Matched::first(config.rules.len() as u32);
             self.apply(set, &source, Reading::ROOT, matched, stage, false);
         }

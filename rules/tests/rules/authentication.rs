@@ -409,3 +409,17 @@ fn a_test_of_the_request_spares_the_second_step() {
     assert!(!begun(&rules, password()).needs_identity());
     assert!(begun(&rules, from("192.0.2.2")).needs_identity());
 }
+
+#[test]
+fn a_test_of_the_caller_does_not_free_failed_preflights() {
+    everywhere("unless: role=internal, rules: {r: {key: ip, limit: 2/h}}", |rules| {
+        let statuses = [(); 3].map(|()| {
+            let mut ticket = begun(rules, preflight());
+            ticket.identify(&preflight(), &user(""));
+            let status = ticket.wait().status();
+            ticket.end(401, None);
+            status
+        });
+        assert_eq!(statuses, [200, 200, 429]);
+    });
+}
