@@ -19,7 +19,8 @@
 //! |---|---|
 //! | `redis` (default) | limits that are shared through Redis |
 //! | `tower` | a tower layer |
-//! | `axum` | the layer takes the peer from axum's `ConnectInfo` |
+//! | `axum` | the layer takes the peer and the route from axum |
+//! | `tonic` | the layer takes the peer from tonic's server |
 //! | `serde` | `Serialize` for metrics, events and descriptions |
 
 #![forbid(unsafe_code)]

@@ -265,6 +265,14 @@ impl Ticket {
         }
     }
 
+    /// Applies `count-status` ahead of [`end`](Self::end), so that a long response does not delay its refund.
+    #[cfg(feature = "tower")]
+    pub(crate) fn note_status(&mut self, status: u16) {
+        if let Some(open) = &mut self.open {
+            open.evaluation.end(&open.set, status);
+        }
+    }
+
     /// Ends the request, and never waits.
     ///
     /// `count-status` gives the charge back on other statuses; 0 is unknown, and keeps it. `actual_cost` replaces every

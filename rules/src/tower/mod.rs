@@ -1,4 +1,4 @@
-//! The rules as a tower layer, for axum, hyper and the like.
+//! The rules as a tower layer, for axum, tonic, hyper and the like.
 //!
 //! ```
 //! use floodweir_rules::tower::RateLimitLayer;
@@ -9,11 +9,16 @@
 //! # Ok::<(), floodweir_rules::Error>(())
 //! ```
 
+mod body;
 mod extensions;
 #[cfg(feature = "axum")]
 mod form;
+mod grpc;
+mod head;
 mod headers;
 mod service;
+#[cfg(feature = "tonic")]
+mod tonic;
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -22,6 +27,7 @@ use http::request::Parts;
 use http::{HeaderValue, Response, StatusCode};
 use tower_layer::Layer;
 
+pub use self::body::ResponseBody;
 pub use self::extensions::{ActualCost, Caller, FormFields, Route};
 pub use self::service::{RateLimit, ResponseFuture};
 use crate::{Rules, Verdict};
@@ -31,8 +37,9 @@ type Identify = Arc<dyn Fn(&Parts) -> Boxed<Caller> + Send + Sync>;
 
 /// Applies [`Rules`] to each request.
 ///
-/// It takes the peer from the request's extensions: axum's `ConnectInfo<SocketAddr>` with the `axum` feature, a
-/// `SocketAddr` or a [`Peer`](crate::Peer). Without [`identify`](Self::identify) it takes a [`Caller`] from there too.
+/// It takes the peer from the request's extensions: axum's `ConnectInfo<SocketAddr>` with the `axum` feature, tonic's
+/// own with the `tonic` feature, a `SocketAddr` or a [`Peer`](crate::Peer).
+/// Without [`identify`](Self::identify) it takes a [`Caller`] from there too.
 #[derive(Clone)]
 pub struct RateLimitLayer<R = ProblemJson> {
     rules: Rules,
@@ -52,6 +59,7 @@ impl<R> RateLimitLayer<R> {
     ///
     /// It runs only for requests that meet a rule which needs an identity, and only once the other rules have passed.
     /// It also runs for what looks like a CORS preflight, and for a password on an excluded path.
+    /// The handler finds the [`Caller`] in the request's extensions.
     #[must_use]
     pub fn identify<F>(self, identify: impl Fn(&Parts) -> F + Send + Sync + 'static) -> Self
     where
@@ -61,6 +69,7 @@ impl<R> RateLimitLayer<R> {
     }
 
     /// Replaces the response to a refusal. The layer still sets `Retry-After`, `Cache-Control` and the quota headers.
+    /// A gRPC call is always refused in gRPC's own way.
     pub fn on_refusal<F, B>(self, refuse: F) -> RateLimitLayer<F>
     where
         F: Fn(&Verdict, &Parts) -> Response<B>,
@@ -77,19 +86,19 @@ impl<S, R: Clone> Layer<S> for RateLimitLayer<R> {
     }
 }
 
-/// Makes the response to a refusal, with a body of type `B`.
+/// Makes the response to a refusal, for a service whose bodies are of type `B`.
 pub trait Refuse<B> {
     /// The response, less the verdict's headers.
-    fn refuse(&self, verdict: &Verdict, request: &Parts) -> Response<B>;
+    fn refuse(&self, verdict: &Verdict, request: &Parts) -> Response<ResponseBody<B>>;
 }
 
 /// Answers with the verdict's own status and body.
 #[derive(Clone, Copy, Debug)]
 pub struct ProblemJson;
 
-impl<B: From<String>> Refuse<B> for ProblemJson {
-    fn refuse(&self, verdict: &Verdict, _: &Parts) -> Response<B> {
-        let mut response = Response::new(verdict.body().into());
+impl<B> Refuse<B> for ProblemJson {
+    fn refuse(&self, verdict: &Verdict, _: &Parts) -> Response<ResponseBody<B>> {
+        let mut response = Response::new(ResponseBody::from_text(verdict.body()));
         *response.status_mut() =
             StatusCode::from_u16(verdict.status()).expect("a verdict's status is valid");
         response.headers_mut().insert(
@@ -101,7 +110,7 @@ impl<B: From<String>> Refuse<B> for ProblemJson {
 }
 
 impl<B, F: Fn(&Verdict, &Parts) -> Response<B>> Refuse<B> for F {
-    fn refuse(&self, verdict: &Verdict, request: &Parts) -> Response<B> {
-        self(verdict, request)
+    fn refuse(&self, verdict: &Verdict, request: &Parts) -> Response<ResponseBody<B>> {
+        self(verdict, request).map(ResponseBody::new)
     }
 }

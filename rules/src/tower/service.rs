@@ -1,85 +1,26 @@
 //! The service. A request that is decided at once takes no allocation and no clone of the inner service.
 
-use std::net::SocketAddr;
 use std::pin::Pin;
-use std::sync::Once;
 use std::task::{Context, Poll, ready};
 
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
-use http::{Extensions, HeaderMap, Method, Response, Uri};
+use http::{HeaderMap, Response};
 use pin_project_lite::pin_project;
 use tower_service::Service;
 
+use super::head::Head;
 use super::{
-    ActualCost, Boxed, Caller, FormFields, ProblemJson, RateLimitLayer, Refuse, Route, headers,
+    Boxed, Caller, FormFields, ProblemJson, RateLimitLayer, Refuse, ResponseBody, grpc, headers,
 };
 use crate::key::MAX_VALUE;
-use crate::state::RuleSet;
-use crate::{Fields, Peer, Request, State, Ticket, Verdict};
+use crate::{Fields, Request, State, Ticket, Verdict};
 
 /// A service behind a [`RateLimitLayer`].
 #[derive(Clone)]
 pub struct RateLimit<S, R = ProblemJson> {
     pub(super) inner: S,
     pub(super) layer: RateLimitLayer<R>,
-}
-
-/// A request's head, whether or not it has been taken apart.
-#[derive(Clone, Copy)]
-struct Head<'a>(&'a Method, &'a Uri, &'a HeaderMap, &'a Extensions);
-
-impl<'a> Head<'a> {
-    fn of(parts: &'a Parts) -> Self {
-        Self(&parts.method, &parts.uri, &parts.headers, &parts.extensions)
-    }
-
-    #[inline]
-    fn request(self, set: &RuleSet) -> Request<'a> {
-        let Self(method, uri, headers, extensions) = self;
-        let target = uri.path_and_query().map_or("/", |target| target.as_str()).as_bytes();
-        Request {
-            method: method.as_str().as_bytes(),
-            target,
-            peer: peer(extensions),
-            headers,
-            has_password: Request::password_in(headers),
-            authority: uri.authority().map_or(&[], |authority| authority.as_str().as_bytes()),
-            route: if set.router.missing_routes.is_some() {
-                route(extensions).as_bytes()
-            } else {
-                &[]
-            },
-            ..Request::default()
-        }
-    }
-
-    #[inline]
-    fn caller(self) -> Option<&'a Caller> {
-        self.3.get()
-    }
-}
-
-#[inline]
-fn peer(extensions: &Extensions) -> Peer {
-    #[cfg(feature = "axum")]
-    if let Some(axum::extract::ConnectInfo::<SocketAddr>(socket)) = extensions.get() {
-        return (*socket).into();
-    }
-    extensions.get::<SocketAddr>().map(|&socket| socket.into()).or_else(|| extensions.get().copied()).unwrap_or_else(|| {
-        static WARNED: Once = Once::new();
-        WARNED.call_once(|| {
-            log::warn!(target: "floodweir", "requests have no peer address, so they share one key; serve with ConnectInfo");
-        });
-        Peer::None
-    })
-}
-
-fn route(extensions: &Extensions) -> &str {
-    let route = extensions.get().map(|Route(template)| &**template);
-    #[cfg(feature = "axum")]
-    let route = route.or_else(|| extensions.get().map(axum::extract::MatchedPath::as_str));
-    route.unwrap_or_default()
 }
 
 /// Stands for a form that could not be read, which must not be a way around the rules that depend on it.
@@ -105,7 +46,7 @@ impl<R> RateLimitLayer<R> {
         ticket: Option<Ticket>,
         parts: &Parts,
         body: &mut B,
-    ) -> Ticket {
+    ) -> (Ticket, Option<Caller>) {
         let form = self.form(parts, body).await;
         let request = |parts| {
             let request = Head::of(parts).request(&self.rules.current());
@@ -123,8 +64,9 @@ impl<R> RateLimitLayer<R> {
             let caller = identify(parts).await;
             ticket.identify_checked(&request(parts), &caller.identity());
             ticket.ready(tokio::time::sleep).await;
+            return (ticket, Some(caller));
         }
-        ticket
+        (ticket, None)
     }
 
     /// `None` if there is a form that matters and cannot be read.
@@ -148,11 +90,14 @@ impl<R> RateLimitLayer<R> {
         None
     }
 
-    fn refusal<B>(&self, verdict: &Verdict, request: &Parts) -> Response<B>
+    fn refusal<B>(&self, verdict: &Verdict, request: &Parts) -> Response<ResponseBody<B>>
     where
         R: Refuse<B>,
     {
-        let mut response = self.refuse.refuse(verdict, request);
+        let mut response = match grpc::content_type(&request.headers) {
+            Some(content_type) => grpc::refusal(verdict, content_type),
+            None => self.refuse.refuse(verdict, request),
+        };
         headers::write(verdict, response.headers_mut());
         response
     }
@@ -167,9 +112,9 @@ where
     In: Send + 'static,
     Out: Send + 'static,
 {
-    type Response = Response<Out>;
+    type Response = Response<ResponseBody<Out>>;
     type Error = S::Error;
-    type Future = ResponseFuture<S::Future>;
+    type Future = ResponseFuture<S::Future, Out, S::Error>;
 
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         self.inner.poll_ready(context)
@@ -207,7 +152,7 @@ impl<S, R> RateLimit<S, R> {
         &mut self,
         ticket: Option<Ticket>,
         request: http::Request<In>,
-    ) -> ResponseFuture<S::Future>
+    ) -> ResponseFuture<S::Future, Out, S::Error>
     where
         S: Service<http::Request<In>, Response = Response<Out>> + Clone + Send + 'static,
         S::Future: Send,
@@ -218,8 +163,11 @@ impl<S, R> RateLimit<S, R> {
         let clone = self.clone();
         let Self { mut inner, layer } = std::mem::replace(self, clone);
         let future = Box::pin(async move {
-            let (parts, mut body) = request.into_parts();
-            let ticket = layer.decide(ticket, &parts, &mut body).await;
+            let (mut parts, mut body) = request.into_parts();
+            let (ticket, caller) = layer.decide(ticket, &parts, &mut body).await;
+            if let Some(caller) = caller {
+                parts.extensions.insert(caller);
+            }
             if !ticket.verdict().is_allowed() {
                 return Ok(layer.refusal(ticket.verdict(), &parts));
             }
@@ -231,54 +179,44 @@ impl<S, R> RateLimit<S, R> {
 
 pin_project! {
     /// The response of a [`RateLimit`].
-    pub struct ResponseFuture<F: Future> {
+    pub struct ResponseFuture<F, B, E> {
         #[pin]
-        state: Flow<F>,
+        state: Flow<F, Result<Response<ResponseBody<B>>, E>>,
     }
 }
 
 pin_project! {
     #[project = Projected]
-    enum Flow<F: Future> {
+    enum Flow<F, T> {
         Passed { #[pin] future: F, ticket: Ticket },
-        Later { future: Boxed<F::Output> },
+        Later { future: Boxed<T> },
     }
 }
 
-impl<F: Future> ResponseFuture<F> {
+impl<F, B, E> ResponseFuture<F, B, E> {
     fn passed(future: F, ticket: Ticket) -> Self {
         Self { state: Flow::Passed { future, ticket } }
     }
 }
 
-impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for ResponseFuture<F> {
-    type Output = F::Output;
+impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for ResponseFuture<F, B, E> {
+    type Output = Result<Response<ResponseBody<B>>, E>;
 
     #[inline]
-    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         match self.project().state.project() {
             Projected::Later { future } => future.as_mut().poll(context),
             Projected::Passed { future, ticket } => {
-                let mut result = ready!(future.poll(context));
-                if let Ok(response) = &mut result {
-                    headers::write(ticket.verdict(), response.headers_mut());
-                    if ticket.is_open() {
-                        end(
-                            std::mem::replace(ticket, Ticket::closed(Verdict::default())),
-                            response,
-                        );
-                    }
-                }
-                Poll::Ready(result)
+                let mut response = ready!(future.poll(context))?;
+                headers::write(ticket.verdict(), response.headers_mut());
+                Poll::Ready(Ok(match ticket.is_open() {
+                    true => ResponseBody::hold(
+                        response,
+                        std::mem::replace(ticket, Ticket::closed(Verdict::default())),
+                    ),
+                    false => response.map(ResponseBody::new),
+                }))
             }
         }
-    }
-}
-
-fn end<B>(ticket: Ticket, response: &mut Response<B>) {
-    let status = response.status().as_u16();
-    match response.extensions_mut().remove::<ActualCost>() {
-        Some(cost) => cost.attach(ticket, status),
-        None => ticket.end(status, None),
     }
 }

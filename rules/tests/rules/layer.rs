@@ -6,6 +6,7 @@ use ::tower::{Layer, Service, ServiceExt, service_fn};
 use floodweir_rules::Peer;
 use floodweir_rules::tower::*;
 use http::{Request, Response};
+use http_body_util::BodyExt;
 
 use crate::support::*;
 
@@ -15,9 +16,15 @@ fn get(uri: &str) -> Request<String> {
 
 async fn send<B, S>(service: &S, request: Request<B>) -> Response<String>
 where
-    S: Service<Request<B>, Response = Response<String>, Error = Infallible> + Clone,
+    S: Service<Request<B>, Response = Response<ResponseBody<String>>, Error = Infallible> + Clone,
 {
-    service.clone().oneshot(request).await.unwrap()
+    read(service.clone().oneshot(request).await.unwrap()).await
+}
+
+async fn read(response: Response<ResponseBody<String>>) -> Response<String> {
+    let (head, body) = response.into_parts();
+    let text = String::from_utf8(body.collect().await.unwrap().to_bytes().into()).unwrap();
+    Response::from_parts(head, text)
 }
 
 /// Answers with the status that the path names.
@@ -159,7 +166,7 @@ fn through_the_layer(
         move |_| async move { http::Response::builder().status(status).body(String::new()) };
     let service = tower::Layer::layer(&layer, tower::service_fn(answer));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-    runtime.block_on(service.oneshot(request)).unwrap()
+    runtime.block_on(async { read(service.oneshot(request).await.unwrap()).await })
 }
 
 #[test]
@@ -238,4 +245,58 @@ fn wrong_passwords_count_on_an_excluded_path() {
         through_the_layer(layer.clone(), request.body(String::new()).unwrap(), 200).status()
     });
     assert_eq!(statuses, [200, 200, 429, 200]);
+}
+
+#[tokio::test]
+async fn a_status_is_counted_at_once_and_a_cost_when_the_body_ends() {
+    let (rules, _) = load(
+        "rules: {failures: {key: ip, limit: 9/h, count-status: 401}, tokens: {key: ip, limit: 9/h, cost: 'attr:n'}}",
+    );
+    let service =
+        RateLimitLayer::new(rules.clone()).layer(service_fn(async |_: Request<String>| {
+            Response::builder().extension(ActualCost::new(3)).body("hello".to_owned())
+        }));
+    let left = || ["failures", "tokens"].map(|rule| remaining(&rules, rule, "192.0.2.1"));
+    let mut body = service.clone().oneshot(get("/")).await.unwrap().into_body();
+    assert_eq!(left(), [9, 8]);
+    body.frame().await.unwrap().unwrap();
+    assert_eq!(left(), [9, 6], "the last frame ends the ticket");
+    drop(service.oneshot(get("/")).await.unwrap());
+    assert_eq!(left(), [9, 3], "so does a client that goes away");
+}
+
+#[cfg(feature = "axum")]
+#[tokio::test]
+async fn axum_gives_the_route_and_its_handler_gets_the_caller() {
+    use axum::{Extension, Router, routing};
+    let (rules, _) = rule("key: user+route, limit: 1/h, when: host=shop.example");
+    let layer = RateLimitLayer::new(rules.clone())
+        .identify(|_| async { Caller { user: "ann".into(), ..Caller::default() } });
+    let name = routing::get(async |caller: Option<Extension<Caller>>| {
+        caller.map(|caller| caller.0.user).unwrap_or_default()
+    });
+    let orders = Router::new().route("/{id}", name.clone());
+    let app = Router::new().nest("/orders", orders).route("/cart", name).layer(layer);
+    for (url, status, text) in [
+        ("shop.example/orders/1", 200, "ann"),
+        ("shop.example/orders/2", 429, "{"),
+        ("shop.example/cart", 200, "ann"),
+        ("other.example/cart", 200, ""),
+    ] {
+        let response = app.clone().oneshot(get(&format!("https://{url}"))).await.unwrap();
+        assert_eq!(response.status(), status, "{url}");
+        assert!(response.collect().await.unwrap().to_bytes().starts_with(text.as_bytes()), "{url}");
+    }
+    assert_eq!(remaining(&rules, "r", "user=ann&route=/orders/{id}"), 0);
+}
+
+#[tokio::test]
+async fn a_form_that_cannot_be_read_earns_no_exemption() {
+    for condition in ["unless: 'param:name=decoy'", "when: 'param:name=ann'"] {
+        let layer = RateLimitLayer::new(rule(&format!("limit: 1/h, {condition}")).0);
+        let service = layer.layer(service_fn(echo));
+        for status in [200, 429] {
+            assert_eq!(send(&service, form("name=ann".to_owned())).await.status(), status);
+        }
+    }
 }

@@ -10,6 +10,8 @@ mod conditions;
 mod files;
 #[cfg(feature = "redis")]
 mod fleet;
+#[cfg(feature = "tonic")]
+mod grpc;
 mod keys;
 #[cfg(feature = "tower")]
 mod layer;

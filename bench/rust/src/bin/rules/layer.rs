@@ -24,9 +24,9 @@ use tower_governor::governor::GovernorConfigBuilder;
 use crate::{CALLS, address, load};
 
 /// Times calls in small batches, whose requests are made beforehand. `cloned` copies the service for each, as axum does.
-fn serve<'a, S>(mut service: S, clients: &'a [SocketAddr], cloned: bool, status: u16) -> Turn<'a>
+fn serve<'a, S, B>(mut service: S, clients: &'a [SocketAddr], cloned: bool, status: u16) -> Turn<'a>
 where
-    S: Service<Request, Response = Response, Error = Infallible> + Clone + 'a,
+    S: Service<Request, Response = Response<B>, Error = Infallible> + Clone + 'a,
 {
     let request = |&client| {
         Request::get("/api/items").extension(ConnectInfo::<SocketAddr>(client)).body(Body::empty())
