@@ -17,7 +17,7 @@
     <spring-boot.version>3.5.16</spring-boot.version>
     <spring-cloud.version>2025.0.3</spring-cloud.version>
     <floodweir.lint>all,-classfile,-processing,-try</floodweir.lint>
-    <floodweir.test.flags>-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Djdk.httpclient.allowRestrictedHeaders=connection</floodweir.test.flags>
+    <floodweir.test.flags>-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Djdk.httpclient.allowRestrictedHeaders=connection,host</floodweir.test.flags>
     <maven.install.skip>true</maven.install.skip>
     <maven.deploy.skip>true</maven.deploy.skip>
     <maven.test.redirectTestOutputToFile>true</maven.test.redirectTestOutputToFile>

@@ -17,7 +17,7 @@
     <spring-boot.version>4.2.1</spring-boot.version>
     <spring-cloud.version>2026.0.1</spring-cloud.version>
     <floodweir.lint>all,-classfile,-processing,-try</floodweir.lint>
-    <floodweir.test.flags>-XX:TieredStopAtLevel=1 -XX:+UseSerialGC</floodweir.test.flags>
+    <floodweir.test.flags>-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Djdk.httpclient.allowRestrictedHeaders=host</floodweir.test.flags>
     <maven.test.redirectTestOutputToFile>true</maven.test.redirectTestOutputToFile>
   </properties>
 

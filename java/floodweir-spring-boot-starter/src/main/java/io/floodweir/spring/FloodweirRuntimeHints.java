@@ -3,6 +3,7 @@ package io.floodweir.spring;
 import static org.springframework.aot.hint.MemberCategory.INVOKE_DECLARED_METHODS;
 import static org.springframework.aot.hint.MemberCategory.INVOKE_PUBLIC_METHODS;
 
+import io.floodweir.Explanation;
 import io.floodweir.Offender;
 import io.floodweir.RulesDescription;
 import java.util.List;
@@ -29,6 +30,8 @@ final class FloodweirRuntimeHints implements RuntimeHintsRegistrar {
           "io.undertow.server.HttpServerExchange",
           "jakarta.servlet.http.HttpServletRequest",
           "org.eclipse.jetty.server.Request",
+          "org.springframework.cloud.gateway.handler.RoutePredicateHandlerMapping",
+          "org.springframework.cloud.gateway.server.mvc.config.GatewayMvcProperties",
           "org.springframework.security.core.AuthenticationException",
           "org.springframework.security.oauth2.core.ClaimAccessor",
           "org.springframework.web.ErrorResponse",
@@ -72,7 +75,8 @@ final class FloodweirRuntimeHints implements RuntimeHintsRegistrar {
         .forEach(type -> hints.reflection().registerType(type, INVOKE_DECLARED_METHODS));
     // The endpoint's answers, which its method's return type does not show.
     new BindingReflectionHintsRegistrar()
-        .registerReflectionHints(hints.reflection(), RulesDescription.class, Offender.class);
+        .registerReflectionHints(
+            hints.reflection(), RulesDescription.class, Offender.class, Explanation.LeftOut.class);
     registerProxies(hints, loader);
   }
 

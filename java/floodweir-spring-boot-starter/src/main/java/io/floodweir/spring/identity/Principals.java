@@ -1,6 +1,7 @@
 package io.floodweir.spring.identity;
 
 import io.floodweir.Identity;
+import io.floodweir.Rules;
 import java.util.List;
 import java.util.Map;
 import org.springframework.boot.context.properties.bind.Binder;
@@ -8,11 +9,12 @@ import org.springframework.core.env.Environment;
 import org.springframework.security.authentication.AuthenticationTrustResolver;
 import org.springframework.security.authentication.AuthenticationTrustResolverImpl;
 import org.springframework.security.core.Authentication;
+import org.springframework.security.core.GrantedAuthority;
 import org.springframework.security.oauth2.core.ClaimAccessor;
 import org.springframework.security.oauth2.core.OAuth2AuthenticatedPrincipal;
 import org.springframework.util.ClassUtils;
 
-/** Reads the user, plan and tenant from what Spring Security has authenticated. */
+/** Reads the user, roles, plan and tenant from what Spring Security has authenticated. */
 public final class Principals {
   private static final AuthenticationTrustResolver TRUST = new AuthenticationTrustResolverImpl();
   private static final boolean HAS_OAUTH2 =
@@ -20,11 +22,15 @@ public final class Principals {
           "org.springframework.security.oauth2.core.ClaimAccessor",
           Principals.class.getClassLoader());
 
+  private static final String ROLE_PREFIX = "ROLE_";
+
+  private final Rules rules;
   private final String planClaim;
   private final String tenantClaim;
 
   /** Takes the names of the claims from {@code floodweir.spring.claims}. */
-  public Principals(Environment environment) {
+  public Principals(Environment environment, Rules rules) {
+    this.rules = rules;
     Binder binder = Binder.get(environment);
     planClaim = binder.bind("floodweir.spring.claims.plan", String.class).orElse("");
     tenantClaim = binder.bind("floodweir.spring.claims.tenant", String.class).orElse("");
@@ -45,6 +51,15 @@ public final class Principals {
       return;
     }
     identity.user(authentication.getName());
+    if (rules.needs().roles()) {
+      for (GrantedAuthority authority : authentication.getAuthorities()) {
+        String name = authority.getAuthority();
+        identity.role(name);
+        if (name != null && name.startsWith(ROLE_PREFIX)) {
+          identity.role(name.substring(ROLE_PREFIX.length()));
+        }
+      }
+    }
     if (HAS_OAUTH2 && !(planClaim.isEmpty() && tenantClaim.isEmpty())) {
       Map<String, Object> claims = OAuth2.claims(authentication);
       identity.plan(claim(claims, planClaim)).tenant(claim(claims, tenantClaim));

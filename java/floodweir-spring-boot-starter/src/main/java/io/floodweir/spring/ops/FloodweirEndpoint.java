@@ -1,6 +1,8 @@
 package io.floodweir.spring.ops;
 
+import io.floodweir.Identity;
 import io.floodweir.KeyState;
+import io.floodweir.Request;
 import io.floodweir.Rules;
 import io.floodweir.RulesDescription;
 import java.util.LinkedHashMap;
@@ -56,6 +58,36 @@ public class FloodweirEndpoint {
     view.put("limits", state.limits().stream().map(FloodweirEndpoint::view).toList());
     state.bannedFor().ifPresent(ban -> view.put("bannedFor", ban.toString()));
     return view;
+  }
+
+  /**
+   * {@code explain/METHOD}: the rules, keys and costs that a request would meet. Charges nothing.
+   * The parameters of type {@code Object} may be repeated. An array would also be split at commas.
+   */
+  @ReadOperation
+  public Map<String, Object> explain(
+      @Selector String operation,
+      @Selector String method,
+      String path,
+      @org.springframework.lang.Nullable String peer,
+      @org.springframework.lang.Nullable String route,
+      @org.springframework.lang.Nullable Object header,
+      @org.springframework.lang.Nullable String user,
+      @org.springframework.lang.Nullable String apiKey,
+      @org.springframework.lang.Nullable String tenant,
+      @org.springframework.lang.Nullable String plan,
+      @org.springframework.lang.Nullable Object role,
+      @org.springframework.lang.Nullable Object attr) {
+    if (!operation.equals("explain")) {
+      return null;
+    }
+    Request request =
+        new Request(method, path).peer(peer == null ? "192.0.2.1" : peer).route(route);
+    Identity identity = new Identity().user(user).apiKey(apiKey).tenant(tenant).plan(plan);
+    Explanations.each(role).forEach(identity::role);
+    Explanations.eachPair("attr", attr, '=', identity::attr);
+    Explanations.eachPair("header", header, ':', request::header);
+    return Explanations.view(rules.explain(request, identity));
   }
 
   // Durations as text, as not every JSON mapper writes them.

@@ -9,6 +9,7 @@ import io.floodweir.spring.identity.Principals;
 import io.floodweir.spring.identity.Steps;
 import io.floodweir.spring.request.NettyCustomization;
 import io.floodweir.spring.request.ProxyProtocolPeer;
+import io.floodweir.spring.request.RouteGuard;
 import java.util.List;
 import java.util.function.Supplier;
 import org.springframework.beans.factory.ListableBeanFactory;
@@ -51,6 +52,7 @@ public final class FloodweirReactiveAutoConfiguration {
       RequestLoad load,
       ObjectProvider<ReactiveIdentityResolver> resolvers,
       ObjectProvider<Logins> logins,
+      ObjectProvider<HandlerMapping> mappings,
       ObjectProvider<ServerCodecConfigurer> codecs,
       ListableBeanFactory beans,
       Environment environment) {
@@ -67,6 +69,7 @@ public final class FloodweirReactiveAutoConfiguration {
     return new RateLimitWebFilter(
         rules,
         new Passwords(environment),
+        new ReactiveRoutes(SingletonSupplier.of(() -> mappings.orderedStream().toList())),
         new SecondStep.Setup(
             new Gate(refusals, load), resolvers.orderedStream().toList(), security),
         twoSteps,
@@ -78,6 +81,15 @@ public final class FloodweirReactiveAutoConfiguration {
   @ConditionalOnProperty(name = Steps.IDENTIFY_FIRST, havingValue = "false", matchIfMissing = true)
   WebFilter floodweirIdentityWebFilter() {
     return new IdentityWebFilter();
+  }
+
+  @Bean
+  RouteGuard floodweirRouteGuard(Rules rules, ListableBeanFactory beans) {
+    return new RouteGuard(
+        rules::describe,
+        () ->
+            RouteGuard.gateway(
+                beans, "org.springframework.cloud.gateway.handler.RoutePredicateHandlerMapping"));
   }
 
   @Bean
@@ -122,9 +134,9 @@ public final class FloodweirReactiveAutoConfiguration {
   static class Security {
     @Bean
     ReactiveSecurity floodweirReactiveSecurity(
-        ObjectProvider<SecurityWebFilterChain> chains, Environment environment) {
+        ObjectProvider<SecurityWebFilterChain> chains, Environment environment, Rules rules) {
       Steps.requireTwo(environment);
-      return new ReactiveSecurity(chains, new Principals(environment));
+      return new ReactiveSecurity(chains, new Principals(environment, rules));
     }
   }
 }

@@ -24,6 +24,7 @@ final class RateLimitWebFilter implements WebFilter, Ordered {
 
   private final Rules rules;
   private final Passwords passwords;
+  private final ReactiveRoutes routes;
   private final SecondStep.Setup setup;
   private final boolean identityFollows;
   private final FormHttpMessageReader formReader;
@@ -32,11 +33,13 @@ final class RateLimitWebFilter implements WebFilter, Ordered {
   RateLimitWebFilter(
       Rules rules,
       Passwords passwords,
+      ReactiveRoutes routes,
       SecondStep.Setup setup,
       boolean identityFollows,
       FormHttpMessageReader formReader) {
     this.rules = rules;
     this.passwords = passwords;
+    this.routes = routes;
     this.setup = setup;
     this.identityFollows = identityFollows;
     this.formReader = formReader;
@@ -72,6 +75,16 @@ final class RateLimitWebFilter implements WebFilter, Ordered {
   }
 
   private Mono<Void> begin(Request described, ServerWebExchange exchange, WebFilterChain chain) {
+    if (!rules.needs().route()) {
+      return apply(described, exchange, chain);
+    }
+    return routes
+        .find(exchange)
+        .doOnNext(described::route)
+        .then(Mono.defer(() -> apply(described, exchange, chain)));
+  }
+
+  private Mono<Void> apply(Request described, ServerWebExchange exchange, WebFilterChain chain) {
     if (identityFollows) {
       Ticket ticket = rules.begin(described);
       ServerHttpRequest request = exchange.getRequest();

@@ -87,6 +87,9 @@ public final class Received {
         String name = headers.get(i);
         if (socket != null && name.equalsIgnoreCase(socket.header())) {
           addHeader(described, name, socket.values());
+        } else if (name.equals("host") && request.getHeader(name) == null) {
+          // HTTP/2 has no such header.
+          described.header(name, request.getServerName());
         } else {
           Enumeration<String> values = request.getHeaders(name);
           while (values != null && values.hasMoreElements()) {

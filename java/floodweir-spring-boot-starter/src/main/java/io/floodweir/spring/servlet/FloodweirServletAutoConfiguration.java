@@ -7,6 +7,7 @@ import io.floodweir.spring.RequestLoad;
 import io.floodweir.spring.identity.Passwords;
 import io.floodweir.spring.identity.Principals;
 import io.floodweir.spring.identity.Steps;
+import io.floodweir.spring.request.RouteGuard;
 import jakarta.servlet.DispatcherType;
 import jakarta.servlet.Filter;
 import java.util.List;
@@ -51,6 +52,7 @@ public final class FloodweirServletAutoConfiguration {
       RequestLoad load,
       ObjectProvider<ServletIdentityResolver> resolvers,
       ObjectProvider<Logins> logins,
+      ObjectProvider<Routes> routes,
       ObjectProvider<FilterRegistrationBean<?>> registrations,
       ListableBeanFactory beans,
       Environment environment) {
@@ -68,7 +70,11 @@ public final class FloodweirServletAutoConfiguration {
         new FilterRegistrationBean<>(
             new RateLimitFilter(
                 rules,
-                new ServletRequests(rules, new Passwords(environment), readsMethodField),
+                new ServletRequests(
+                    rules,
+                    new Passwords(environment),
+                    routes.getIfAvailable(() -> request -> null),
+                    readsMethodField),
                 new SecondStep.Setup(
                     new Gate(refusals, load), resolvers.orderedStream().toList(), security),
                 twoSteps));
@@ -77,6 +83,19 @@ public final class FloodweirServletAutoConfiguration {
     int order = environment.getProperty("spring.security.filter.order", Integer.class, -100);
     registration.setOrder(Math.max(order, Ordered.HIGHEST_PRECEDENCE + 1) - 1);
     return registration;
+  }
+
+  @Bean
+  RouteGuard floodweirRouteGuard(
+      Rules rules, ObjectProvider<Routes> routes, ListableBeanFactory beans) {
+    return new RouteGuard(
+        rules::describe,
+        () ->
+            routes.getIfAvailable() == null
+                ? "only Spring MVC and WebFlux have one"
+                : RouteGuard.gateway(
+                    beans,
+                    "org.springframework.cloud.gateway.server.mvc.config.GatewayMvcProperties"));
   }
 
   @Bean
@@ -107,6 +126,11 @@ public final class FloodweirServletAutoConfiguration {
   @ConditionalOnClass(HandlerMapping.class)
   static class Mvc {
     @Bean
+    Routes floodweirMvcRoutes(ObjectProvider<HandlerMapping> mappings) {
+      return new MvcRoutes(SingletonSupplier.of(() -> mappings.orderedStream().toList()));
+    }
+
+    @Bean
     CorsPolicy floodweirMvcCorsPolicy(ObjectProvider<HandlerMapping> mappings) {
       return new MvcCorsPolicy(SingletonSupplier.of(() -> mappings.orderedStream().toList()));
     }
@@ -118,9 +142,9 @@ public final class FloodweirServletAutoConfiguration {
   static class Security {
     @Bean
     ServletSecurity floodweirServletSecurity(
-        ObjectProvider<SecurityFilterChain> chains, Environment environment) {
+        ObjectProvider<SecurityFilterChain> chains, Environment environment, Rules rules) {
       Steps.requireTwo(environment);
-      return new ServletSecurity(chains, new Principals(environment));
+      return new ServletSecurity(chains, new Principals(environment, rules));
     }
   }
 }

@@ -23,12 +23,15 @@ final class ServletRequests {
 
   private final Rules rules;
   private final Passwords passwords;
+  private final Routes routes;
   private final Supplier<Boolean> readsMethodField;
 
   /** {@code readsMethodField} says that the application lets a form's field override the method. */
-  ServletRequests(Rules rules, Passwords passwords, Supplier<Boolean> readsMethodField) {
+  ServletRequests(
+      Rules rules, Passwords passwords, Routes routes, Supplier<Boolean> readsMethodField) {
     this.rules = rules;
     this.passwords = passwords;
+    this.routes = routes;
     this.readsMethodField = readsMethodField;
   }
 
@@ -42,6 +45,9 @@ final class ServletRequests {
                 passwords.areIn(method, path, request.getHeader(HttpHeaders.AUTHORIZATION)));
     Needs needs = rules.needs();
     Received.describe(request, needs.headers(method), described);
+    if (needs.route()) {
+      described.route(routes.find(request));
+    }
     // Asking for a parameter uses up a form's body, so other routes are left alone.
     for (String name : needs.params()) {
       if ((!name.equals(METHOD_FIELD) || readsMethodField.get())

@@ -4,12 +4,15 @@ import io.floodweir.Identity;
 import io.floodweir.spring.reactive.ReactiveIdentityResolver;
 import io.floodweir.spring.servlet.ServletIdentityResolver;
 import java.util.function.UnaryOperator;
+import java.util.stream.Stream;
 import org.springframework.context.annotation.Bean;
 import reactor.core.publisher.Mono;
 
 /** Stands in for an application that has verified its callers. */
 class Identities {
   private static void describe(UnaryOperator<String> header, Identity identity) {
+    String roles = header.apply("Test-Roles");
+    Stream.of(roles == null ? new String[0] : roles.split(",")).forEach(identity::role);
     identity
         .user(header.apply("Test-User"))
         .apiKey(header.apply("Test-Api-Key"))

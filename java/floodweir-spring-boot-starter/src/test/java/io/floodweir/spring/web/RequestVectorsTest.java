@@ -5,6 +5,7 @@ import static org.junit.jupiter.api.Assumptions.assumeFalse;
 
 import io.floodweir.spring.annotation.RateLimited;
 import io.floodweir.spring.support.Manual;
+import io.floodweir.spring.support.RedisServer;
 import io.floodweir.spring.support.Reply;
 import io.floodweir.spring.support.SharedApps;
 import io.floodweir.spring.support.Stack;
@@ -20,6 +21,7 @@ import java.util.stream.Stream;
 import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.Arguments;
+import org.junit.jupiter.params.provider.EnumSource;
 import org.junit.jupiter.params.provider.MethodSource;
 import org.springframework.http.HttpStatus;
 import org.springframework.web.bind.annotation.GetMapping;
@@ -55,7 +57,12 @@ class RequestVectorsTest {
   private static SharedApps apps(boolean identifyFirst) {
     return new SharedApps(
         app ->
-            app.with(Endpoints.class, Identities.class, Annotated.class, CorsTest.ByMapping.class)
+            app.with(
+                    Endpoints.class,
+                    Identities.class,
+                    Annotated.class,
+                    ConditionsTest.Orders.class,
+                    CorsTest.ByMapping.class)
                 .properties(
                     "floodweir.spring.identify-first=" + identifyFirst,
                     "floodweir.limiters.r.limit=unlimited"));
@@ -63,7 +70,7 @@ class RequestVectorsTest {
 
   static Stream<Arguments> vectors() throws IOException {
     List<Map<String, Object>> cases = new ArrayList<>();
-    for (String name : List.of("requests", "bypasses", "plans", "settings")) {
+    for (String name : List.of("requests", "bypasses", "conditions", "plans", "settings")) {
       cases.addAll(
           new Yaml()
               .load(Files.readString(Manual.ROOT.resolve("tests/vectors/" + name + ".json"))));
@@ -89,6 +96,40 @@ class RequestVectorsTest {
       requests.set(requests.size() - 1, last);
     }
     run(TWO_STEPS, stack, vector);
+  }
+
+  // No time passes in these cases, so Redis's own clock does no harm.
+  @ParameterizedTest
+  @EnumSource
+  void conditionsHoldOnRedis(Stack stack) throws IOException {
+    List<Map<String, Object>> cases =
+        new Yaml().load(Files.readString(Manual.ROOT.resolve("tests/vectors/conditions.json")));
+    cases.removeIf(
+        each ->
+            ((List<Map<String, Object>>) each.get("requests"))
+                    .stream().map(request -> request.get("time")).distinct().count()
+                > 1);
+    assertThat(cases).isNotEmpty();
+    try (RedisServer redis = RedisServer.start()) {
+      for (Map<String, Object> vector : cases) {
+        map(vector, "floodweir")
+            .put(
+                "redis",
+                Map.of(
+                    "url",
+                    redis.url(),
+                    "application",
+                    "case-" + cases.indexOf(vector),
+                    "timeout",
+                    "10s",
+                    "startup-wait",
+                    "30s",
+                    "on-failure",
+                    "closed"));
+        run(TWO_STEPS, stack, vector);
+      }
+      TWO_STEPS.on(stack, "enabled: true");
+    }
   }
 
   static Stream<Arguments> limiterVectors() throws IOException {
@@ -161,6 +202,9 @@ class RequestVectorsTest {
     map(request, "headers").forEach((name, value) -> headers.addAll(List.of(name, (String) value)));
     map(request, "attrs")
         .forEach((name, value) -> headers.addAll(List.of("Test-" + name, (String) value)));
+    if (request.get("roles") instanceof List<?> roles) {
+      headers.addAll(List.of("Test-Roles", String.join(",", (List<String>) roles)));
+    }
     String peer = (String) request.get("peer");
     String hop =
         switch (peerHeader) {

@@ -24,8 +24,9 @@ import org.springframework.security.web.server.SecurityWebFilterChain;
 import reactor.core.publisher.Mono;
 
 /**
- * Form login, Basic and JWT on both stacks. Every user's password is "secret", and a token is
- * "USER.PLAN.TENANT". The managers are built by hand, so they publish no events.
+ * Form login, Basic and JWT on both stacks. Every user's password is "secret", their one authority
+ * is their name, and a token is "USER.PLAN.TENANT". The managers are built by hand, so they publish
+ * no events.
  */
 final class Secured {
   static final AtomicInteger PASSWORDS_CHECKED = new AtomicInteger();
@@ -38,7 +39,7 @@ final class Secured {
       throw new BadCredentialsException("wrong password");
     }
     return UsernamePasswordAuthenticationToken.authenticated(
-        given.getName(), null, AuthorityUtils.NO_AUTHORITIES);
+        given.getName(), null, AuthorityUtils.createAuthorityList(given.getName()));
   }
 
   private static Jwt decode(String token) {
