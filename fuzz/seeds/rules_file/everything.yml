@@ -3,6 +3,7 @@ server: {port: 8080}
 floodweir:
   trusted-proxies: [10.0.0.0/8, unix]
   exempt: 2001:db8::/32
+  unless: [ip=10.1.0.0/16, role=ops]
   client-ip-header: Forwarded
   ipv6-prefix: 56
   preflight-limit: 5/s
@@ -15,6 +16,7 @@ floodweir:
     login:
       match: POST /login
       key: param:name+ip
+      unless: [cookie:a=b*, host=shop.example, param:name=007]
       limit: sliding-log 1/m
       ban: {after: 1/m, for: [1m, 24h]}
       count-status: [401, 5xx]

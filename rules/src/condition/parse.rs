@@ -94,6 +94,9 @@ impl Text {
                 "is in quotes; put them around the whole test"
             }
             Part::Route => "",
+            Part::Plan | Part::Role | Part::Host if value.contains('|') => {
+                "is one name, and `|` does not mean \"or\"; write a test for each in `unless`, or a rule for each"
+            }
             // A generated secret may have a `*` anywhere.
             _ if value.starts_with('*') || value.contains('*') && !is_secret => {
                 "may have `*` only at its end, where it makes the value a prefix"

@@ -62,7 +62,11 @@ impl Evaluation {
         if !config.unless.is_empty() && source.spared_by(config).is_some() {
             return Some(Skip::Unless);
         }
-        if let Some(routes) = set.router.missing_routes.as_ref().filter(|_| stage != Stage::Explain)
+        if let Some(routes) = set
+            .router
+            .missing_routes
+            .as_ref()
+            .filter(|_| matches!(stage, Stage::All | Stage::Begin))
         {
             routes.observe(set, request);
         }

@@ -6,7 +6,7 @@ use crate::support::*;
 
 const API: &str = "rules: {api: {limit: 3/h, plans: {top: unlimited}}}";
 
-fn everywhere(block: &str, test: impl Fn(&Rules)) {
+pub fn everywhere(block: &str, test: impl Fn(&Rules)) {
     test(&load(block).0);
     #[cfg(feature = "redis")]
     {
@@ -16,22 +16,22 @@ fn everywhere(block: &str, test: impl Fn(&Rules)) {
     }
 }
 
-fn token() -> Request<'static> {
+pub fn token() -> Request<'static> {
     request("/")
 }
 
-fn password() -> Request<'static> {
+pub fn password() -> Request<'static> {
     Request { has_password: true, ..request("/") }
 }
 
-fn begun(rules: &Rules, request: Request) -> Ticket {
+pub fn begun(rules: &Rules, request: Request) -> Ticket {
     let mut ticket = rules.begin(&request);
     ticket.wait();
     ticket
 }
 
 /// What the client gets when authentication answers `status`, or 0 if it is refused before that.
-fn answered(rules: &Rules, request: Request, status: u16) -> u16 {
+pub fn answered(rules: &Rules, request: Request, status: u16) -> u16 {
     let mut ticket = begun(rules, request);
     if !ticket.verdict().is_allowed() {
         return 0;
@@ -40,7 +40,7 @@ fn answered(rules: &Rules, request: Request, status: u16) -> u16 {
     if ticket.wait().is_allowed() { status } else { ticket.verdict().status() }
 }
 
-fn identified(rules: &Rules, request: Request, caller: Identity) -> u16 {
+pub fn identified(rules: &Rules, request: Request, caller: Identity) -> u16 {
     let mut ticket = begun(rules, request);
     ticket.identify(&request, &caller);
     ticket.wait().status()
@@ -225,7 +225,7 @@ fn a_request_with_credentials_is_no_preflight() {
 
 const PREFLIGHT: [(&str, &str); 2] = [("Origin", "a"), ("Access-Control-Request-Method", "GET")];
 
-fn preflight() -> Request<'static> {
+pub fn preflight() -> Request<'static> {
     Request { headers: &PREFLIGHT, ..request("OPTIONS /") }
 }
 
@@ -346,80 +346,5 @@ fn wrong_tokens_on_a_probe_count_and_fail_no_health_check() {
         assert_eq!([(); 5].map(|()| identified(rules, probe, user("monitor"))), [200; 5]);
         assert!(!begun(rules, request("/health")).needs_identity());
         assert!(rules.needs().headers.contains(&"authorization".into()));
-    });
-}
-
-fn internal() -> Identity<'static> {
-    Identity { roles: &["internal"], ..user("ops") }
-}
-
-#[test]
-fn a_test_of_the_caller_keeps_failures_under_the_rule_s_own_key() {
-    let rule = "key: 'param:name', limit: 2/h, count-status: 401";
-    for block in [
-        format!("rules: {{r: {{{rule}, unless: role=internal}}}}"),
-        format!("unless: role=internal, rules: {{r: {{{rule}}}}}"),
-    ] {
-        everywhere(&block, |rules| {
-            let guess = |peer, target| Request {
-                peer: Peer::parse(peer),
-                has_password: true,
-                ..request(target)
-            };
-            let peers = ["192.0.2.1", "192.0.2.2", "192.0.2.3"];
-            assert_eq!(
-                peers.map(|peer| answered(rules, guess(peer, "/?name=ann"), 401)),
-                [401, 401, 0]
-            );
-            assert_eq!(answered(rules, request("/?name=ann"), 401), 429);
-            assert_eq!(identified(rules, request("/?name=ann"), user("ann")), 429);
-            assert_eq!(identified(rules, request("/?name=ann"), internal()), 200);
-            assert_eq!(answered(rules, guess(peers[0], "/?name=bob"), 401), 401);
-        });
-    }
-}
-
-#[test]
-fn wrong_passwords_under_a_global_key_lock_out_only_their_address() {
-    everywhere("rules: {r: {key: global, limit: 2/h, unless: role=internal}}", |rules| {
-        assert_eq!([(); 3].map(|()| answered(rules, password(), 401)), [401, 401, 0]);
-        let elsewhere = Request { has_password: true, ..from("192.0.2.2") };
-        assert_eq!(identified(rules, elsewhere, user("ann")), 429);
-        assert_eq!(identified(rules, elsewhere, internal()), 200);
-    });
-}
-
-#[test]
-fn a_rule_for_some_callers_counts_wrong_passwords_unless_it_names_one() {
-    everywhere("rules: {r: {key: global, limit: 2/h, when: plan=free}}", |rules| {
-        assert_eq!([(); 3].map(|()| answered(rules, token(), 401)), [401; 3]);
-        assert_eq!([(); 3].map(|()| answered(rules, password(), 401)), [401, 401, 0]);
-        let free = Identity { plan: b"free", ..user("ann") };
-        assert_eq!([(); 3].map(|()| identified(rules, token(), free)), [200, 200, 429]);
-    });
-    everywhere("rules: {r: {limit: 1/h, when: user=mal}}", |rules| {
-        assert_eq!([(); 3].map(|()| answered(rules, password(), 401)), [401; 3]);
-        assert_eq!([(); 2].map(|()| identified(rules, password(), user("mal"))), [200, 429]);
-    });
-}
-
-#[test]
-fn a_test_of_the_request_spares_the_second_step() {
-    let (rules, _) = rule("limit: 1/h, when: role=batch, unless: ip=192.0.2.1");
-    assert!(!begun(&rules, password()).needs_identity());
-    assert!(begun(&rules, from("192.0.2.2")).needs_identity());
-}
-
-#[test]
-fn a_test_of_the_caller_does_not_free_failed_preflights() {
-    everywhere("unless: role=internal, rules: {r: {key: ip, limit: 2/h}}", |rules| {
-        let statuses = [(); 3].map(|()| {
-            let mut ticket = begun(rules, preflight());
-            ticket.identify(&preflight(), &user(""));
-            let status = ticket.wait().status();
-            ticket.end(401, None);
-            status
-        });
-        assert_eq!(statuses, [200, 200, 429]);
     });
 }

@@ -224,6 +224,7 @@ fn a_mistake_is_named_and_its_text_is_not_quoted() {
         ("unless: 'api-key=\"S3CRET\"'", "in quotes"),
         ("when: 'host=*.example'", "only at its end"),
         ("when: 'host=a.example:80'", "no scheme, port"),
+        ("when: plan=free|trial", "one name"),
         ("when: ip=10.*", "a range such as"),
         ("when: endpoint=/a", "`match`"),
         ("when: 'path:id=1'", "`{id}`"),

@@ -7,6 +7,7 @@ mod authentication;
 mod backends;
 mod bans;
 mod conditions;
+mod conditions_in_two_steps;
 mod files;
 #[cfg(feature = "redis")]
 mod fleet;
