@@ -90,3 +90,16 @@ pub fn calls(keys: u64, calls: usize) -> Vec<String> {
     let mut random = fastrand::Rng::with_seed(keys);
     (0..calls).map(|_| key(random.u64(..keys))).collect()
 }
+
+/// As [`calls`], but the nth key is 1/n as frequent as the first.
+pub fn zipf_calls(keys: u64, calls: usize) -> Vec<String> {
+    let mut total = 0.0;
+    let add = |n| {
+        total += 1.0 / n as f64;
+        total
+    };
+    let up_to: Vec<f64> = (1..=keys).map(add).collect();
+    let mut random = fastrand::Rng::with_seed(keys);
+    let draws = (0..calls).map(|_| random.f64() * total);
+    draws.map(|draw| key(up_to.partition_point(|&sum| sum < draw) as u64)).collect()
+}

@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
 use floodweir::Limiter;
-use floodweir_bench::{Turn, calls, median, race, table, turn, verdict, wanted};
-use floodweir_redis::testing::{Server, eventually};
-use floodweir_redis::{Charge, Fleet, Options, SharedLimiter, Source};
+use floodweir_bench::{Turn, calls, median, race, table, turn, verdict, wanted, zipf_calls};
+use floodweir_redis::testing::{Proxy, Server, eventually, patient};
+use floodweir_redis::{Answer, Charge, Fleet, Options, SharedLimiter, Source};
 use futures_util::{StreamExt, stream};
 use redis::io::tcp::TcpSettings;
 use redis::{Client, IntoConnectionInfo, Script};
@@ -19,12 +19,32 @@ const COUNTER: &str = "local count = redis.call('INCR', KEYS[1]) \
 const LONG_OUTAGE: Duration = Duration::from_secs(5);
 
 struct Bench {
+    /// Adds 1 ms to a round trip.
+    proxy: Option<Proxy>,
     server: Server,
+    url: String,
     fleet: Fleet,
     runtime: Runtime,
 }
 
 impl Bench {
+    fn new(is_delayed: bool) -> Self {
+        let server = Server::start();
+        let proxy = is_delayed.then(|| Proxy::start(&server));
+        proxy.iter().for_each(|proxy| proxy.set_delay(Duration::from_millis(1)));
+        let url = proxy.as_ref().map_or(server.url(), Proxy::url);
+        let fleet = Fleet::connect(patient(&url)).unwrap();
+        let runtime = Builder::new_current_thread().enable_all().build().unwrap();
+        Self { proxy, server, url, fleet, runtime }
+    }
+
+    fn table(&self, title: &str, columns: &[&str]) {
+        table(
+            &format!("{title}{}", if self.proxy.is_some() { ", 1 ms away" } else { "" }),
+            columns,
+        );
+    }
+
     fn limiter(&self, name: &str, limit: &str) -> SharedLimiter {
         self.fleet.limiter(name, limit.parse().unwrap()).build().unwrap()
     }
@@ -54,10 +74,16 @@ impl Bench {
         })
     }
 
-    fn row(&self, name: &str, callers: usize, keys: u64, call: impl AsyncFn(&String)) {
+    /// Prints a row, and returns the nanoseconds a call of Floodweir and of the script.
+    fn row(
+        &self,
+        name: &str,
+        callers: usize,
+        keys: &[String],
+        call: impl AsyncFn(&String),
+    ) -> [f64; 2] {
         self.server.command(&["FLUSHALL"]);
-        let keys = calls(keys, if callers == 1 { 1500 } else { 12_000 });
-        let info = self.server.url().into_connection_info().unwrap();
+        let info = self.url.as_str().into_connection_info().unwrap();
         let client =
             Client::open(info.set_tcp_settings(TcpSettings::default().set_nodelay(true))).unwrap();
         let connection = self.runtime.block_on(client.get_multiplexed_async_connection()).unwrap();
@@ -67,8 +93,8 @@ impl Bench {
         };
         let cpu = [RefCell::default(), RefCell::default()];
         let [ours, theirs] = race([
-            self.callers(callers, &keys, &cpu[0], call),
-            self.callers(callers, &keys, &cpu[1], count),
+            self.callers(callers, keys, &cpu[0], call),
+            self.callers(callers, keys, &cpu[1], count),
         ]);
         let [our_cpu, their_cpu] = cpu.map(|nanos| median(nanos.into_inner()) / 1000.0);
         let (our_rate, their_rate) = (1e9 / ours, 1e9 / theirs);
@@ -76,14 +102,15 @@ impl Bench {
             "| {name} | {callers} | {our_rate:.0} | {our_cpu:.1} us | {their_rate:.0} | {their_cpu:.1} us | {:.2}x |",
             theirs / ours
         );
+        [ours, theirs]
     }
 
-    fn single(&self, limit: &str, callers: usize, keys: u64) {
+    fn single(&self, limit: &str, callers: usize, (name, keys): (&str, &[String])) -> [f64; 2] {
         let limiter = self.limiter("single", limit);
-        self.row(&format!("`{limit}`, {keys} keys"), callers, keys, async |key| {
+        self.row(&format!("`{limit}`, {name}"), callers, keys, async |key| {
             let answer = limiter.check(key).await;
             assert!(answer.is_allowed() && answer.source() == Source::Redis);
-        });
+        })
     }
 
     fn decisions(&self) {
@@ -96,13 +123,19 @@ impl Bench {
             "Its Redis CPU",
             "Ratio",
         ];
-        table("Shared decisions from Rust", &columns);
-        for callers in [1, 32, 512] {
-            self.single("1000/h", callers, 100_000);
-        }
-        self.single("1000000000/h", 32, 1);
-        for algorithm in ["fixed-window", "sliding-counter", "sliding-log"] {
-            self.single(&format!("{algorithm} 1000/h"), 32, 100_000);
+        self.table("Shared decisions from Rust", &columns);
+        let (few, many) = if self.proxy.is_some() { (150, 4000) } else { (1500, 12_000) };
+        let keys = calls(100_000, many);
+        let uniform = ("100 k keys", &keys[..]);
+        let [alone, script] = self.single("1000/h", 1, (uniform.0, &keys[..few]));
+        let [one_limit, _] = self.single("1000/h", 32, uniform);
+        self.single("1000/h", 512, uniform);
+        self.single("1000000/d", 32, ("100 k keys, Zipf", &zipf_calls(100_000, many)));
+        self.single("1000000000/h", 32, ("one key", &calls(1, many)));
+        if self.proxy.is_none() {
+            for algorithm in ["fixed-window", "sliding-counter", "sliding-log"] {
+                self.single(&format!("{algorithm} 1000/h"), 32, uniform);
+            }
         }
         let (fast, slow) =
             (self.limiter("fast", "1000/m"), self.limiter("slow", "sliding-counter 9000/h"));
@@ -111,10 +144,47 @@ impl Bench {
             .ban("ban", "20/m".parse().unwrap(), &[Duration::from_secs(60)])
             .build()
             .unwrap();
-        self.row("two limits and a ban, 100000 keys", 32, 100_000, async |key| {
+        let [several, _] = self.row("two limits and a ban, 100 k keys", 32, &keys, async |key| {
             let charges = [&fast, &slow].map(|limiter| Charge::new(limiter, key, 1).ban(&ban));
             assert!(self.fleet.check_all(&charges).await.refused().is_none());
         });
+        let (latency, rate) = (alone / script, one_limit / several);
+        println!(
+            "\nOne caller waits {latency:.2}x as long as for the script (at most 1.5x: {}). \
+            Two limits and a ban have {rate:.2}x the rate of one limit (at least 0.7x: {}).",
+            verdict(latency <= 1.5),
+            verdict(rate >= 0.7)
+        );
+    }
+
+    /// Four nodes offer one key exactly its limit, all of which should pass, and then as much again.
+    fn accuracy(&self) {
+        self.table(
+            "At the limit on 4 nodes, from Rust",
+            &["Limit", "Over-admits", "Wrongly refuses", "Paid from leases"],
+        );
+        for (algorithm, amount) in
+            ["gcra", "fixed-window"].into_iter().flat_map(|a| [(a, 1600), (a, 32_000)])
+        {
+            let limit = format!("{algorithm} {amount}/366d");
+            let nodes = [(); 4].map(|()| Fleet::connect(patient(&self.url)).unwrap());
+            let limiters = nodes
+                .each_ref()
+                .map(|node| node.limiter(&limit, limit.parse().unwrap()).build().unwrap());
+            let offer = || {
+                let calls = stream::iter(limiters.iter().cycle().take(amount));
+                let answers = calls.map(|limiter| limiter.check("k")).buffer_unordered(32);
+                let count =
+                    async |passed, answer: Answer| passed + usize::from(answer.is_allowed());
+                self.runtime.block_on(answers.fold(0, count))
+            };
+            let (first, second) = (offer(), offer());
+            let leased: u64 = nodes.iter().map(|node| node.stats().leased).sum();
+            let [over, refused, leased] =
+                [(first + second).saturating_sub(amount), amount - first, leased as usize]
+                    .map(|calls| 100.0 * calls as f64 / amount as f64);
+            println!("| `{limit}` | {over:.1}% | {refused:.1}% | {leased:.0}% |");
+        }
     }
 
     fn without_a_trip(&mut self) {
@@ -165,15 +235,16 @@ fn recovery() {
 }
 
 fn main() {
-    let server = Server::start();
-    let fleet = Fleet::connect(server.options()).unwrap();
-    let runtime = Builder::new_current_thread().enable_all().build().unwrap();
-    let mut bench = Bench { server, fleet, runtime };
-    if wanted("redis-decisions") {
-        bench.decisions();
+    for (network, is_delayed) in [("loopback", false), ("delayed", true)] {
+        if wanted(&format!("redis-decisions-{network}")) {
+            Bench::new(is_delayed).decisions();
+        }
+        if wanted(&format!("redis-accuracy-{network}")) {
+            Bench::new(is_delayed).accuracy();
+        }
     }
     if wanted("redis-at-once") {
-        bench.without_a_trip();
+        Bench::new(false).without_a_trip();
     }
     if wanted("redis-recovery") {
         recovery();

@@ -39,7 +39,7 @@ final class Callers {
     Stream.generate(() -> callers.start(style))
         .limit(COUNT)
         .toList()
-        .forEach(CompletableFuture::join);
+        .forEach(caller -> caller.orTimeout(20, TimeUnit.SECONDS).join());
     double seconds = (System.nanoTime() - started) / 1e9;
     double calls = callers.calls.doubleValue();
     return new Result(

@@ -9,6 +9,7 @@ import io.github.bucket4j.distributed.BucketProxy;
 import io.github.bucket4j.distributed.ExpirationAfterWriteStrategy;
 import io.github.bucket4j.distributed.proxy.optimization.Optimization;
 import io.github.bucket4j.redis.lettuce.Bucket4jLettuce;
+import io.lettuce.core.RedisClient;
 import io.lettuce.core.codec.ByteArrayCodec;
 import io.lettuce.core.codec.RedisCodec;
 import io.lettuce.core.codec.StringCodec;
@@ -17,6 +18,8 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.Executor;
+import java.util.concurrent.ForkJoinPool;
 import java.util.function.Function;
 import java.util.function.Predicate;
 import org.springframework.cloud.gateway.filter.ratelimit.RateLimiter;
@@ -27,23 +30,22 @@ import org.springframework.data.redis.core.ReactiveStringRedisTemplate;
 import org.springframework.data.redis.core.script.RedisScript;
 
 /** A token bucket in Redis, on one shared connection, asked by a blocking call or for a future. */
-record Contender(
-    String name, Predicate<String> blocking, Function<String, CompletableFuture<Boolean>> async) {
+record Contender(Predicate<String> blocking, Function<String, CompletableFuture<Boolean>> async) {
+
+  private static final Executor ELSEWHERE = new ForkJoinPool(1);
 
   static Contender floodweir(Fleet fleet, int perSecond, int burst) {
     SharedLimiter limiter = fleet.limiter("bench", perSecond + "/s burst " + burst);
     return new Contender(
-        "Floodweir",
-        limiter::tryAcquire,
-        key -> limiter.checkAsync(key).thenApply(SharedDecision::isAllowed));
+        limiter::tryAcquire, key -> limiter.checkAsync(key).thenApply(SharedDecision::isAllowed));
   }
 
   /** Its proxies are kept, which is its fastest use and what its batching needs. */
   static Contender bucket4j(
-      String name, Redis redis, int perSecond, int burst, Optimization optimization) {
+      RedisClient client, int perSecond, int burst, Optimization optimization) {
     var manager =
         Bucket4jLettuce.casBasedBuilder(
-                redis.client.connect(RedisCodec.of(StringCodec.UTF8, ByteArrayCodec.INSTANCE)))
+                client.connect(RedisCodec.of(StringCodec.UTF8, ByteArrayCodec.INSTANCE)))
             .expirationAfterWrite(
                 ExpirationAfterWriteStrategy.basedOnTimeForRefillingBucketUpToMax(
                     Duration.ofSeconds(10)))
@@ -64,7 +66,6 @@ record Contender(
     Map<String, BucketProxy> proxies = new ConcurrentHashMap<>();
     Map<String, AsyncBucketProxy> asyncProxies = new ConcurrentHashMap<>();
     return new Contender(
-        name,
         key -> proxies.computeIfAbsent(key, blocking).tryConsume(1),
         key -> asyncProxies.computeIfAbsent(key, async).tryConsume(1));
   }
@@ -81,7 +82,19 @@ record Contender(
             new RedisRateLimiter.Config().setReplenishRate(perSecond).setBurstCapacity(burst));
     Function<String, CompletableFuture<Boolean>> async =
         key -> limiter.isAllowed("bench", key).map(Contender::decidedByRedis).toFuture();
-    return new Contender("Gateway", key -> async.apply(key).join(), async);
+    return new Contender(key -> async.apply(key).join(), async);
+  }
+
+  /**
+   * Moves what follows a pending answer to another thread. Bucket4j's delaying mode loses futures
+   * if its own callbacks keep calling it.
+   */
+  Contender continuingElsewhere() {
+    return new Contender(
+        blocking,
+        async.andThen(
+            answer ->
+                answer.isDone() ? answer : answer.thenApplyAsync(passed -> passed, ELSEWHERE)));
   }
 
   /** On an error Gateway allows the call, with -1 remaining. */

@@ -3,44 +3,61 @@ package io.floodweir.bench.redis;
 import io.floodweir.Fleet;
 import io.floodweir.bench.redis.Callers.Result;
 import io.floodweir.bench.redis.Callers.Style;
-import io.github.bucket4j.distributed.proxy.optimization.Optimization;
-import io.github.bucket4j.distributed.proxy.optimization.Optimizations;
+import io.floodweir.bench.redis.Node.Rival;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.EnumMap;
 import java.util.List;
 import java.util.Locale;
+import java.util.Map;
+import java.util.Random;
 import java.util.function.Predicate;
 import java.util.function.ToDoubleFunction;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
-import org.springframework.data.redis.connection.lettuce.LettuceConnectionFactory;
 
 /** Floodweir's shared limiter beside Bucket4j on Lettuce and Gateway's, on one Redis. */
 public final class Main {
   private static final int ROUNDS = 5;
-  private static final long ROUND_MILLIS = 400;
-  private static final long WARM_UP_MILLIS = 3500;
+  private static final long ROUND_MILLIS = 300;
+  private static final int HUGE = 100_000_000;
 
-  /** A peer, and how many times its rate Floodweir should reach; 0 is no target. */
-  private record Peer(Contender contender, double target) {}
+  /**
+   * What callers ask of a limit.
+   *
+   * @param keys callers draw from these evenly
+   * @param targets the peers, and how many times its rate Floodweir should reach; 0 is no target
+   */
+  private record Work(
+      String title,
+      String[] keys,
+      int perSecond,
+      int burst,
+      long warmUpMillis,
+      Map<Rival, Double> targets) {
+    boolean isAllowed() {
+      return burst > perSecond;
+    }
+  }
 
   private final Redis redis;
-  private final Fleet fleet;
-  private final LettuceConnectionFactory connections;
+  private final int port;
+  private final String network;
+  private final Map<Rival, Accuracy> accuracy = new EnumMap<>(Rival.class);
 
-  private Main(Redis redis, Fleet fleet) {
+  private Main(Redis redis, int port, String network) {
     this.redis = redis;
-    this.fleet = fleet;
-    connections = new LettuceConnectionFactory("127.0.0.1", redis.port);
-    connections.afterPropertiesSet();
+    this.port = port;
+    this.network = network;
   }
 
   /**
    * Prints the tables.
    *
-   * @param filter a part of the name of the sections to run: keys, hot, refused or frozen
+   * @param filter a part of the name of the sections to run: keys, zipf, hot, refused, frozen,
+   *     loopback or delayed
    * @throws IOException if redis-server cannot be run
    * @throws InterruptedException if interrupted
    */
@@ -48,117 +65,133 @@ public final class Main {
     Locale.setDefault(Locale.ROOT);
     Predicate<String> wanted =
         name -> filter.length == 0 || Stream.of(filter).anyMatch(name::contains);
-    // A long deadline, so that no decision that is counted is a local one.
-    try (Redis redis = new Redis();
-        Fleet fleet = Fleet.builder(redis.url()).timeout(Duration.ofSeconds(10)).connect()) {
-      Main bench = new Main(redis, fleet);
-      if (wanted.test("redis-keys")) {
-        bench.manyKeys();
-      }
-      if (wanted.test("redis-hot")) {
-        bench.hotKey();
-      }
+    try (Redis redis = new Redis()) {
+      Main near = new Main(redis, redis.port, "");
+      near.allowed(name -> wanted.test(name + "-loopback"));
+      new Main(redis, Delay.before(redis.port, Duration.ofMillis(1)), ", 1 ms away")
+          .allowed(name -> wanted.test(name + "-delayed"));
       if (wanted.test("redis-refused")) {
-        bench.refusedClient();
+        near.race(
+            new Work(
+                "A client that is being refused, at 10/s",
+                keys(1),
+                10,
+                10,
+                1000,
+                Map.of(Rival.GATEWAY, 50.0)));
       }
-      bench.connections.destroy();
       if (wanted.test("redis-frozen")) {
         Outage.run(redis, keys(10_000));
       }
     }
   }
 
-  private void manyKeys() {
-    int rate = 10;
-    int burst = 1000;
-    race(
-        "100 k keys, all allowed",
-        keys(100_000),
-        true,
-        Contender.floodweir(fleet, rate, burst),
-        new Peer(
-            Contender.bucket4j("Bucket4j", redis, rate, burst, Optimization.NONE_OPTIMIZED), 2),
-        new Peer(Contender.gateway(connections, rate, burst), 1.5));
+  private void allowed(Predicate<String> wanted) {
+    if (wanted.test("redis-keys")) {
+      var targets = Map.of(Rival.BUCKET4J, 2.0, Rival.GATEWAY, 2.0);
+      race(new Work("100 k keys, all allowed", keys(100_000), 10, 1000, 3000, targets));
+    }
+    if (wanted.test("redis-zipf")) {
+      var targets =
+          Map.of(Rival.BUCKET4J, 3.0, Rival.BATCHING, 3.0, Rival.DELAYING, 0.0, Rival.GATEWAY, 3.0);
+      race(new Work("100 k keys with Zipf traffic", zipf(keys(100_000)), 10, HUGE, 1500, targets));
+    }
+    if (wanted.test("redis-hot")) {
+      var targets =
+          Map.of(
+              Rival.BUCKET4J, 0.0, Rival.BATCHING, 20.0, Rival.DELAYING, 0.0, Rival.GATEWAY, 0.0);
+      race(new Work("One hot key, all allowed", keys(1), 1_000_000, HUGE, 1000, targets));
+    }
   }
 
-  private void hotKey() {
-    int rate = 1_000_000;
-    int burst = 100_000_000;
-    race(
-        "One hot key, exact, all allowed",
-        keys(1),
-        true,
-        Contender.floodweir(fleet, rate, burst),
-        new Peer(
-            Contender.bucket4j("Bucket4j", redis, rate, burst, Optimization.NONE_OPTIMIZED), 5),
-        new Peer(
-            Contender.bucket4j("Bucket4j, batching", redis, rate, burst, Optimizations.batching()),
-            0),
-        new Peer(Contender.gateway(connections, rate, burst), 0));
-  }
-
-  private void refusedClient() {
-    Fleet.Stats before = fleet.stats();
-    race(
-        "A client that is being refused, at 10/s",
-        keys(1),
-        false,
-        Contender.floodweir(fleet, 10, 10),
-        new Peer(Contender.gateway(connections, 10, 10), 50));
-    double sent = fleet.stats().calls() - before.calls();
-    double percent = 100 * sent / (sent + fleet.stats().knownDenials() - before.knownDenials());
-    System.out.printf(
-        "%n%.3f%% of Floodweir's calls reached Redis (target under 1%%: %s).%n",
-        percent, verdict(percent < 1));
-  }
-
-  private void race(String title, String[] keys, boolean allowed, Contender ours, Peer... peers) {
+  private void race(Work work) {
+    List<Rival> rivals =
+        Stream.concat(Stream.of(Rival.FLOODWEIR), work.targets.keySet().stream().sorted()).toList();
+    measureAccuracy(rivals);
     table(
-        title + " (32 callers)",
+        work.title + network + " (32 callers)",
         "Callers",
         "Limiter",
         "Decisions a second",
         "Redis CPU each",
+        "Over-admits",
+        "Wrongly refuses",
         "Floodweir's ratio",
         "Target");
-    List<Peer> all = Stream.concat(Stream.of(new Peer(ours, 0)), Stream.of(peers)).toList();
     redis.flush();
-    for (Style style : Style.values()) {
-      all.forEach(peer -> Callers.run(redis, peer.contender, style, keys, WARM_UP_MILLIS));
+    try (Node node = new Node(port)) {
+      Map<Rival, Contender> all = new EnumMap<>(Rival.class);
+      rivals.forEach(rival -> all.put(rival, node.limiter(rival, work.perSecond, work.burst)));
+      for (Style style : Style.values()) {
+        all.values().forEach(each -> Callers.run(redis, each, style, work.keys, work.warmUpMillis));
+      }
+      for (Style style : Style.values()) {
+        rows(work, style, all);
+      }
+      Fleet.Stats stats = node.fleet.stats();
+      double percent =
+          100.0 * stats.calls() / (stats.calls() + stats.knownDenials() + stats.leased());
+      System.out.printf(
+          "%nA PING takes %.2f ms. %.3f%% of Floodweir's calls reached Redis%s.%n",
+          node.pingMillis(),
+          percent,
+          work.keys.length > 1 ? "" : " (target under 1%: " + verdict(percent < 1) + ")");
     }
-    for (Style style : Style.values()) {
-      List<List<Result>> results =
-          all.stream().<List<Result>>map(peer -> new ArrayList<>()).toList();
+  }
 
-      for (int round = 0; round < ROUNDS * all.size(); round++) {
-        Contender contender = all.get(round % all.size()).contender;
-        Result result = Callers.run(redis, contender, style, keys, ROUND_MILLIS);
-        if (allowed ? result.allowedShare() < 1 : result.allowedShare() > 0.05) {
-          throw new IllegalStateException(contender.name() + " allowed " + result.allowedShare());
-        }
-        results.get(round % all.size()).add(result);
-      }
-      for (int i = 0; i < all.size(); i++) {
-        double rate = median(results.get(i), Result::perSecond);
-        double ratio = median(results.get(0), Result::perSecond) / rate;
-        double target = all.get(i).target;
-        System.out.printf(
-            "| %s | %s | %,.0f | %.2f us | %s | %s |%n",
-            style.name().toLowerCase(),
-            all.get(i).contender.name(),
-            rate,
-            median(results.get(i), Result::redisMicros),
-            i == 0 ? "" : "%.2fx".formatted(ratio),
-            target == 0 ? "" : "%.1fx: %s".formatted(target, verdict(ratio >= target)));
-      }
+  private void rows(Work work, Style style, Map<Rival, Contender> all) {
+    Map<Rival, List<Result>> results = new EnumMap<>(Rival.class);
+    for (int round = 0; round < ROUNDS; round++) {
+      all.forEach(
+          (rival, contender) -> {
+            Result result = Callers.run(redis, contender, style, work.keys, ROUND_MILLIS);
+            if (work.isAllowed() ? result.allowedShare() < 1 : result.allowedShare() > 0.05) {
+              throw new IllegalStateException(rival.title + " allowed " + result.allowedShare());
+            }
+            results.computeIfAbsent(rival, unused -> new ArrayList<>()).add(result);
+          });
     }
-    if (fleet.stats().degraded() > 0) {
-      throw new IllegalStateException("some decisions were not Redis's");
+    results.forEach(
+        (rival, own) -> {
+          double rate = median(own, Result::perSecond);
+          double ratio = median(results.get(Rival.FLOODWEIR), Result::perSecond) / rate;
+          double target = work.targets.getOrDefault(rival, 0.0);
+          System.out.printf(
+              "| %s | %s | %,.0f | %.2f us | %.1f%% | %.1f%% | %s | %s |%n",
+              style.name().toLowerCase(),
+              rival.title,
+              rate,
+              median(own, Result::redisMicros),
+              100 * accuracy.get(rival).overAdmitted(),
+              100 * accuracy.get(rival).wronglyRefused(),
+              rival == Rival.FLOODWEIR ? "" : "%.2fx".formatted(ratio),
+              target == 0 ? "" : "%.1fx: %s".formatted(target, verdict(ratio >= target)));
+        });
+  }
+
+  /** Once for each rival on this network, as it is a figure of one key whatever the others do. */
+  private void measureAccuracy(List<Rival> rivals) {
+    if (!accuracy.keySet().containsAll(rivals)) {
+      List<Node> nodes = Stream.generate(() -> new Node(port)).limit(4).toList();
+      rivals.forEach(
+          rival -> accuracy.computeIfAbsent(rival, unused -> Accuracy.measure(nodes, rival)));
+      nodes.forEach(Node::close);
     }
   }
 
   private static String[] keys(int count) {
     return IntStream.range(0, count).mapToObj("user:%016d"::formatted).toArray(String[]::new);
+  }
+
+  /** A sample in which the nth key is 1/n as frequent as the first. */
+  private static String[] zipf(String[] keys) {
+    double[] upTo = IntStream.rangeClosed(1, keys.length).mapToDouble(n -> 1.0 / n).toArray();
+    Arrays.parallelPrefix(upTo, Double::sum);
+    return new Random(1)
+        .doubles(4_000_000, 0, upTo[keys.length - 1])
+        .mapToObj(at -> Arrays.binarySearch(upTo, at))
+        .map(found -> keys[found < 0 ? -1 - found : found])
+        .toArray(String[]::new);
   }
 
   private static double median(List<Result> results, ToDoubleFunction<Result> figure) {

@@ -11,7 +11,7 @@ import java.util.regex.Pattern;
 /** A redis-server of the benchmark's own, on loopback. */
 final class Redis implements AutoCloseable {
   final int port;
-  final RedisClient client;
+  private final RedisClient client;
   private final Process process;
   private final RedisCommands<String, String> commands;
 
