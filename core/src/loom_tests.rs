@@ -3,6 +3,7 @@
 //! Under loom a shard starts with one line, so three keys are enough to make it grow or evict.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use crate::{Charge, Limiter, ManualClock, check_all};
@@ -11,7 +12,15 @@ fn model(test: impl Fn() + Send + Sync + 'static) {
     let mut model = loom::model::Builder::new();
     model.preemption_bound = Some(2);
     model.max_branches = 100_000;
-    model.check(test);
+    let runs = Arc::new(AtomicUsize::new(0));
+    let counter = Arc::clone(&runs);
+    model.check(move || {
+        counter.fetch_add(1, Ordering::Relaxed);
+        test();
+    });
+    let runs = runs.load(Ordering::Relaxed);
+    println!("{runs} interleavings");
+    assert!(runs > 1, "the threads share nothing that loom can see");
 }
 
 fn limiter(limit: &str, max_keys: u64) -> (Arc<Limiter>, ManualClock) {
@@ -75,11 +84,12 @@ fn a_check_survives_growth() {
 
 #[test]
 fn a_recovered_key_that_calls_is_not_lost_to_reuse() {
-    for limit in ["1/s", "sliding-log 1/s"] {
+    // Upkeep would be due after a longer period, and send both calls through the mutex.
+    for limit in ["1/ms", "sliding-log 1/ms"] {
         model(move || {
             let (limiter, clock) = limiter(limit, 8);
             assert_eq!(pass(&limiter, "k") + pass(&limiter, "b"), 2);
-            clock.advance(Duration::from_secs(1));
+            clock.advance(Duration::from_millis(1));
             assert_eq!(race(&limiter, |l| pass(l, "k"), |l| pass(l, "reuses")), 2);
             assert_eq!(["k", "b", "reuses"].map(|key| remaining(&limiter, key)), [0, 1, 0]);
         });
@@ -114,14 +124,20 @@ fn a_check_survives_a_change_of_layout() {
 
 #[test]
 fn several_keys_are_charged_all_or_nothing() {
-    model(|| {
-        let ((first, _), (second, _)) = (limiter("2/h", 8), limiter("3/h", 8));
-        assert_eq!(pass(&first, "k") + pass(&second, "k"), 2);
-        let both = |a: &Limiter, b: &Limiter| {
-            u64::from(check_all(&mut [Charge::new(a, "k", 1), Charge::new(b, "k", 1)]).is_none())
-        };
-        let other = Arc::clone(&second);
-        assert_eq!(race(&first, |l| both(l, &second), move |l| both(&other, l)), 1);
-        assert_eq!((remaining(&first, "k"), remaining(&second, "k")), (0, 1));
-    });
+    fn both<'a>(a: Charge<'a>, b: Charge<'a>) -> u64 {
+        check_all(&mut [a, b]).is_none().into()
+    }
+    // Under loom a key has one digest in all limiters, and parts with one digest take the mutexes.
+    for key in ["k", "other"] {
+        model(move || {
+            let ((first, _), (second, _)) = (limiter("2/h", 8), limiter("3/h", 8));
+            assert_eq!(pass(&first, "k") + pass(&second, key), 2);
+            let other = Arc::clone(&second);
+            let here = |l: &Limiter| both(Charge::new(l, "k", 1), Charge::new(&second, key, 1));
+            let there =
+                move |l: &Limiter| both(Charge::new(&other, key, 1), Charge::new(l, "k", 1));
+            assert_eq!(race(&first, here, there), 1);
+            assert_eq!((remaining(&first, "k"), remaining(&second, key)), (0, 1));
+        });
+    }
 }
