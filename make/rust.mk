@@ -1,4 +1,4 @@
-.PHONY: lint-docs lint-rust lint-shell check-rust check-loom soak-loom bench-engine format-rust
+.PHONY: lint-docs lint-rust lint-shell check-rust check-loom soak-loom miri bench-engine format-rust
 
 lint: lint-rust lint-shell lint-docs
 check: check-rust check-loom
@@ -29,10 +29,14 @@ check-loom:
 	$(LOOM) cargo clippy --locked -p floodweir --lib --profile test -- -D warnings
 	$(LOOM) LOOM_MAX_PERMUTATIONS=40000 cargo test --locked -p floodweir --lib loom_tests
 
-# Two of the races have too many interleavings for the usual round.
+# Some of the races have too many interleavings for the usual round.
 soak: soak-loom
 soak-loom:
 	$(LOOM) cargo test --locked -p floodweir --lib loom_tests
+
+# Miri refuses parking_lot's futex call on Linux, so it runs the code for macOS, on any host.
+miri:
+	MIRIFLAGS=-Zmiri-permissive-provenance cargo +nightly miri test --locked --target aarch64-apple-darwin -p floodweir --test miri
 
 bench-engine:
 	cargo run --locked --release -p floodweir-bench --features engine --bin engine -- $(FILTER)
