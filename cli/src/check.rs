@@ -44,6 +44,12 @@ pub fn start(config: Config, clock: Clock) -> Result<Rules> {
 
 /// The same, for rules that have been started before.
 pub fn start_again(config: Config, clock: Clock) -> Result<Rules> {
-    let options = Options { clock, ignore_redis: true, quiet: true, ..Options::default() };
+    let options = Options {
+        clock,
+        ignore_redis: true,
+        ignore_state_file: true,
+        quiet: true,
+        ..Options::default()
+    };
     Ok(Rules::with_options(config, options)?)
 }

@@ -1,4 +1,9 @@
-use crate::store::{Handle, Place, Store, new_hasher};
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::secret::Secret;
+use crate::state_file::StateFile;
+use crate::store::{Handle, Place, Store};
 use crate::{Clock, Error, Limit, Limiter, MemoryBudget};
 
 /// The `max_keys` of a limiter that is not given another.
@@ -8,6 +13,9 @@ pub(crate) const MOST_KEYS: u64 = if usize::BITS >= 64 { 100_000_000_000 } else 
 /// sliding logs come near it.
 const DEFAULT_BYTES: usize = 256 << 20;
 const DEFAULT_BYTES_PER_KEY: usize = 320;
+
+/// What a limiter's state file says that it is for.
+pub(crate) const STATE_KIND: &str = "a limiter";
 
 /// What a limiter does about a new key when its table is full.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -52,7 +60,7 @@ impl Builder {
         Self { clock: clock.into(), ..self }
     }
 
-    /// What to do about a new key when the table is full.
+    /// What to do about a new key when the table is full. A `concurrent` limit always refuses it.
     pub fn on_full(self, on_full: OnFull) -> Self {
         Self { on_full, ..self }
     }
@@ -68,10 +76,27 @@ impl Builder {
         Ok(self.assemble())
     }
 
+    /// Makes the limiter with the keys that [`Limiter::save`] wrote to a file, or with none if there is no file.
+    ///
+    /// Time has passed for them since. If the limit is another now, they come to it as with
+    /// [`set_limit`](Limiter::set_limit). A file that is damaged is an error, and is left as it is.
+    pub fn load(self, path: impl AsRef<Path>) -> Result<Limiter, Error> {
+        check_max_keys(self.max_keys)?;
+        let Some(saved) = StateFile::read(path.as_ref(), STATE_KIND, &self.clock)? else {
+            return Ok(self.assemble());
+        };
+        let store = self.store(saved.secret());
+        store.load(&saved)?;
+        Ok(Limiter(Handle::new(store, self.limit, Place::alone())))
+    }
+
     pub(crate) fn assemble(self) -> Limiter {
-        let budget = self.budget.unwrap_or_else(|| default_budget(self.max_keys));
-        let store = Store::new(new_hasher(), self.clock, self.max_keys, self.on_full, &budget);
-        Limiter(Handle::new(store, self.limit, Place::alone()))
+        Limiter(Handle::new(self.store(Secret::default()), self.limit, Place::alone()))
+    }
+
+    fn store(&self, secret: Secret) -> Arc<Store> {
+        let budget = self.budget.clone().unwrap_or_else(|| default_budget(self.max_keys));
+        Store::new(secret, self.clock.clone(), self.max_keys, self.on_full, &budget)
     }
 }
 

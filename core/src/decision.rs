@@ -43,6 +43,13 @@ impl Decision {
         Self::new(Outcome::Denied, 0, retry_after, retry_after)
     }
 
+    /// The refusal of a key that is shut out for this much longer, or for its own wait if that is longer.
+    pub(crate) fn held_back(self, left: u64) -> Self {
+        let receipt = Receipt { charged_at: self.receipt.charged_at, ..Receipt::EMPTY };
+        let (wait, reset_after) = (left.max(self.retry_after_ns()), left.max(self.reset_after));
+        Self { receipt, ..Self::new(Outcome::Denied, 0, wait, reset_after) }
+    }
+
     /// An allowing decision that was made elsewhere. Its receipt is empty.
     pub fn allowed(remaining: u64, reset_after: Duration, delay: Duration) -> Self {
         Self::new(Outcome::Allowed, remaining, nanos(delay), nanos(reset_after))

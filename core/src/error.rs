@@ -1,6 +1,6 @@
 use std::fmt;
 
-/// A limit or setting that was refused. The message says what to change.
+/// A limit, setting or file that was refused. The message says what to change.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error {
@@ -8,11 +8,21 @@ pub enum Error {
     InvalidLimit(String),
     /// Any other value that is misspelled or out of range.
     InvalidSetting(String),
+    /// A state file that cannot be read or written, or is in use.
+    StateFile(String),
+    /// A state file that is not as it was written.
+    DamagedState(String),
+    /// A grant that was not made.
+    NotGranted(String),
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::InvalidLimit(message) | Self::InvalidSetting(message)) = self;
+        let (Self::InvalidLimit(message)
+        | Self::InvalidSetting(message)
+        | Self::StateFile(message)
+        | Self::DamagedState(message)
+        | Self::NotGranted(message)) = self;
         f.write_str(message)
     }
 }

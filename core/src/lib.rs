@@ -4,25 +4,35 @@
 mod algorithm;
 #[doc(hidden)]
 pub mod backend;
+mod background;
 mod batch;
 mod budget;
 mod builder;
+mod calendar;
 mod clock;
 mod counter;
 mod decision;
 mod error;
+mod expiring;
 mod limit;
 mod limiter;
 mod operation;
+mod pending;
+mod permit;
+mod quota;
 mod receipt;
 mod record;
+mod secret;
 mod spelling;
+mod stable_hash;
+mod state_file;
 mod store;
 mod sync;
 mod table;
 mod thread;
 mod top_keys;
 mod wait;
+mod waiters;
 
 #[cfg(all(test, floodweir_loom))]
 mod loom_tests;
@@ -30,6 +40,7 @@ mod loom_tests;
 pub use batch::{Charge, check_all, peek_all};
 pub use budget::MemoryBudget;
 pub use builder::{Builder, DEFAULT_MAX_KEYS, OnFull};
+pub use calendar::{Anchor, CalendarUnit};
 pub use clock::{Clock, ManualClock};
 #[doc(hidden)]
 pub use counter::Counter;
@@ -37,12 +48,16 @@ pub use decision::{Decision, Outcome};
 pub use error::Error;
 pub use limit::{Algorithm, Limit};
 pub use limiter::{Limiter, Stats};
+pub use permit::{OwnedPermit, Permit};
+pub use quota::Usage;
 pub use receipt::Receipt;
 pub use spelling::parse_duration;
 pub use top_keys::KeyCount;
 #[doc(hidden)]
 pub use top_keys::TopKeys;
 pub use wait::Turn;
+#[doc(hidden)]
+pub use wait::{Wait, WaitStep};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]

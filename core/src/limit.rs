@@ -1,6 +1,8 @@
+use std::ops::Range;
 use std::time::Duration;
 
-use crate::Error;
+use crate::calendar::Calendar;
+use crate::{Anchor, CalendarUnit, Error};
 
 const MAX_AMOUNT: u64 = 1_000_000_000_000;
 const MAX_LOG_AMOUNT: u64 = 1_000_000;
@@ -8,6 +10,9 @@ const MIN_PERIOD: Duration = Duration::from_millis(1);
 const MAX_PERIOD: Duration = Duration::from_secs(366 * 86_400);
 /// A hundred years, with their leap days.
 const MAX_REFILL: Duration = Duration::from_secs(36_525 * 86_400);
+
+/// The [family](Limit::family) of every `concurrent` limit, and of no other.
+pub(crate) const PERMITS_FAMILY: u32 = (1 << 24) - 1;
 
 /// How a [`Limit`] counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -22,22 +27,40 @@ pub enum Algorithm {
     SlidingCounter,
     /// The exact costs of the last period.
     SlidingLog,
+    /// A count that starts over at each boundary of a civil day, week, month or year.
+    Calendar,
+    /// A count of the calls that have begun and not ended.
+    Concurrent,
 }
 
 impl Algorithm {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::Gcra, Self::LeakyBucket, Self::FixedWindow, Self::SlidingCounter, Self::SlidingLog];
+    pub(crate) const ALL: [Self; 7] = [
+        Self::Gcra,
+        Self::LeakyBucket,
+        Self::FixedWindow,
+        Self::SlidingCounter,
+        Self::SlidingLog,
+        Self::Calendar,
+        Self::Concurrent,
+    ];
 
     /// Whether it is a token or leaky bucket.
     #[inline]
     pub fn is_bucket(self) -> bool {
         matches!(self, Self::Gcra | Self::LeakyBucket)
     }
+
+    /// Whether it is a fixed or calendar window. Those follow the wall clock, and take grants.
+    #[inline(always)]
+    pub fn is_quota(self) -> bool {
+        matches!(self, Self::FixedWindow | Self::Calendar)
+    }
 }
 
 /// How much one key may spend in a period. Every value of this type is valid.
 ///
-/// It parses from, and prints as, `[algorithm] AMOUNT/PERIOD [burst B | queue Q]`.
+/// It parses from, and prints as, `[algorithm] AMOUNT/PERIOD [burst B | queue Q]`,
+/// `calendar AMOUNT/UNIT [from DATE] [in ZONE]` or `concurrent N`.
 ///
 /// ```
 /// # use {floodweir::Limit, std::time::Duration};
@@ -51,11 +74,13 @@ pub struct Limit {
     amount: u64,
     period: Duration,
     capacity: u64,
+    anchor: Option<Anchor>,
 }
 
 impl Limit {
     /// `amount` each `period`. The amount goes from 1 to 10^12 (10^6 for a sliding log), and the
-    /// period from 1 ms to 366 days.
+    /// period from 1 ms to 366 days. A calendar's is the [mean length](CalendarUnit::mean_length) of
+    /// its unit, and that of `concurrent` is zero.
     pub fn new(algorithm: Algorithm, amount: u64, period: Duration) -> Result<Self, Error> {
         if !(1..=MAX_AMOUNT).contains(&amount) {
             return invalid(format!("the amount must be from 1 to {MAX_AMOUNT}"));
@@ -65,14 +90,22 @@ impl Limit {
                 "a sliding-log's amount must be at most {MAX_LOG_AMOUNT}; use sliding-counter for more"
             ));
         }
-        if !(MIN_PERIOD..=MAX_PERIOD).contains(&period) {
-            return invalid("the period must be from 1ms to 366d".into());
+        let (is_valid, rule) = match algorithm {
+            Algorithm::Calendar => {
+                (CalendarUnit::with_length(period).is_some(), "a day, week, month or year")
+            }
+            Algorithm::Concurrent => (period.is_zero(), "zero"),
+            _ => ((MIN_PERIOD..=MAX_PERIOD).contains(&period), "from 1ms to 366d"),
+        };
+        if !is_valid {
+            return invalid(format!("the period must be {rule}"));
         }
         let capacity = match algorithm {
             Algorithm::LeakyBucket => 1,
             _ => amount,
         };
-        Ok(Self { algorithm, amount, period, capacity })
+        let anchor = (algorithm == Algorithm::Calendar).then_some(Anchor::DEFAULT);
+        Ok(Self { algorithm, amount, period, capacity, anchor })
     }
 
     /// A token bucket that holds `amount`, unless [`with_burst`](Self::with_burst) says otherwise.
@@ -98,6 +131,24 @@ impl Limit {
     /// A sliding log.
     pub fn sliding_log(amount: u64, period: Duration) -> Result<Self, Error> {
         Self::new(Algorithm::SlidingLog, amount, period)
+    }
+
+    /// A calendar window, in UTC unless [`with_anchor`](Self::with_anchor) says otherwise.
+    pub fn calendar(amount: u64, unit: CalendarUnit) -> Result<Self, Error> {
+        Self::new(Algorithm::Calendar, amount, unit.mean_length())
+    }
+
+    /// At most this many permits held at once.
+    pub fn concurrent(permits: u64) -> Result<Self, Error> {
+        Self::new(Algorithm::Concurrent, permits, Duration::ZERO)
+    }
+
+    /// Sets the date and zone from which a calendar's windows are counted.
+    pub fn with_anchor(self, anchor: Anchor) -> Result<Self, Error> {
+        match self.algorithm {
+            Algorithm::Calendar => Ok(Self { anchor: Some(anchor), ..self }),
+            other => invalid(format!("a {other} has no date or zone; remove it, or use calendar")),
+        }
     }
 
     /// Sets how much a token bucket holds. An empty one must refill within 100 years.
@@ -153,17 +204,39 @@ impl Limit {
         self.capacity
     }
 
+    /// A calendar's unit.
+    pub fn calendar_unit(&self) -> Option<CalendarUnit> {
+        self.anchor.and(CalendarUnit::with_length(self.period))
+    }
+
+    /// The date and zone from which a calendar's windows are counted.
+    pub fn anchor(&self) -> Option<Anchor> {
+        self.anchor
+    }
+
+    /// The start and end of a calendar's window at a time, all since the Unix epoch. `anchor` replaces the limit's.
+    pub fn calendar_window(
+        &self,
+        time: Duration,
+        anchor: Option<Anchor>,
+    ) -> Option<Range<Duration>> {
+        let calendar = Calendar { unit: self.calendar_unit()?, anchor: anchor.or(self.anchor)? };
+        let (start, end) = calendar.window(crate::clock::nanos(time) / 1_000_000_000);
+        Some(Duration::from_secs(start)..Duration::from_secs(end))
+    }
+
     /// 24 bits that are equal for limits whose states mean the same. Redis stores them.
     #[doc(hidden)]
     pub fn family(&self) -> u32 {
         const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
         let (algorithm, amount) = match self.algorithm {
             Algorithm::Gcra | Algorithm::LeakyBucket => (Algorithm::Gcra, self.amount),
+            Algorithm::Concurrent => return PERMITS_FAMILY,
             other => (other, 0),
         };
         let mix = |hash: u64, word: u64| (hash.rotate_left(29) ^ word).wrapping_mul(ODD);
         let words = [algorithm as u64, self.period.as_nanos() as u64, amount, 0];
-        (words.into_iter().fold(ODD, mix) >> 40) as u32
+        ((words.into_iter().fold(ODD, mix) >> 40) as u32).min(PERMITS_FAMILY - 1)
     }
 }
 

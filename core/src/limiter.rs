@@ -1,9 +1,12 @@
 use std::fmt;
+use std::hint::black_box;
+use std::path::Path;
 use std::time::Duration;
 
-use crate::builder::check_max_keys;
+use crate::builder::{STATE_KIND, check_max_keys};
 use crate::clock::nanos;
 use crate::operation::{Adjust, Check};
+use crate::state_file::StateFile;
 use crate::store::Handle;
 use crate::{Builder, Decision, Error, KeyCount, Limit, OnFull, Receipt, table};
 
@@ -48,25 +51,43 @@ impl Limiter {
     /// Decides a call, and charges it if it is allowed. Cost 0 is always allowed, and stores nothing.
     #[inline(always)]
     pub fn check_cost(&self, key: impl AsRef<[u8]>, cost: u64) -> Decision {
-        let key = key.as_ref();
-        let decision = self.0.run_inline(self.0.store.digest(key), Check::new(cost));
-        self.0.store.count(key, decision.is_allowed());
+        self.decide(key.as_ref(), Check::new(cost))
+    }
+
+    #[inline(always)]
+    pub(crate) fn decide(&self, key: &[u8], check: Check) -> Decision {
+        let digest = self.0.store.digest(key);
+        let decision = match self.0.store.pauses.is_empty() {
+            true => self.0.run_inline(digest, check),
+            // As in `run_inline`, this keeps the usual result out of memory.
+            false => *black_box(&self.ask(digest, Check { ..check })),
+        };
+        self.0.store.count(key, &decision);
         decision
+    }
+
+    /// Decides a call, and does not count it.
+    #[inline(never)]
+    pub(crate) fn ask(&self, digest: u64, check: Check) -> Decision {
+        match self.0.store.paused_for(digest) {
+            Some(left) => self.0.run(digest, check.peek()).held_back(left),
+            None => self.0.run(digest, check),
+        }
     }
 
     /// The outcome that a call would get, with `remaining` and `reset_after` as they stand. It
     /// charges and counts nothing.
     pub fn peek(&self, key: impl AsRef<[u8]>, cost: u64) -> Decision {
-        self.0.run(self.0.store.digest(key.as_ref()), Check::new(cost).peek())
+        self.ask(self.0.store.digest(key.as_ref()), Check::new(cost).peek())
     }
 
-    /// Forgives all that a key owes.
+    /// Forgives all that a key owes, drops its grant, and ends its pause. Permits stay with their calls.
     pub fn reset(&self, key: impl AsRef<[u8]>) {
-        self.0.adjust(self.0.store.digest(key.as_ref()), Adjust::Reset);
+        self.0.store.reset(self.0.store.digest(key.as_ref()));
     }
 
     /// Gives a charge back, as far as it still counts: never past the capacity, nor into a later
-    /// window. A leaky bucket takes it back only if no later call is queued.
+    /// window. A leaky bucket takes it back only if no later call is queued. Permits are released.
     pub fn refund(&self, receipt: Receipt) {
         self.settle(receipt, 0);
     }
@@ -79,10 +100,12 @@ impl Limiter {
         }
     }
 
+    #[inline]
     pub(crate) fn redeem(&self, receipt: Receipt, adjust: Adjust) {
         // This turns away the empty receipt, and words that never were one.
         if table::digest_of(receipt.digest) == receipt.digest {
             self.0.adjust(receipt.digest, adjust);
+            self.0.store.waiters.wake(receipt.digest);
         }
     }
 
@@ -132,12 +155,21 @@ impl Limiter {
         check_max_keys(max_keys).map(|()| self.0.store.set_bounds(max_keys, on_full))
     }
 
+    /// Writes every key's count, debt, grant and pause to a file, for [`Builder::load`]. Calls go on meanwhile.
+    ///
+    /// The file is replaced in one step, and only its owner can read it.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let store = &self.0.store;
+        StateFile::lock(path.as_ref())?
+            .write(STATE_KIND, store.secret, &store.clock, |out| store.save("", out))
+    }
+
     /// The counts so far, and the size now.
     pub fn stats(&self) -> Stats {
         self.0.store.stats()
     }
 
-    /// Up to 64 of the keys that were denied most, highest first, estimated from a sample.
+    /// Up to 64 of the keys that were denied most in the last 5 to 10 minutes, highest first, estimated from a sample.
     pub fn most_denied(&self) -> Vec<KeyCount> {
         self.0.store.denied.top()
     }

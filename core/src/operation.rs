@@ -1,7 +1,9 @@
 //! What can be done to one key, written once for every algorithm.
 
-use crate::algorithm::{Bucket, FixedWindow, Meter, Packed, Params, SlidingCounter, SlidingLog};
-use crate::{Algorithm, Decision, Outcome, Receipt};
+use crate::algorithm::{
+    Bucket, FixedWindow, Meter, PERMIT_RETRY, Packed, Params, Permits, SlidingCounter, SlidingLog,
+};
+use crate::{Algorithm, Anchor, Decision, Outcome, Receipt};
 
 /// Which key an operation meets, under which limit, and when.
 #[derive(Clone, Copy)]
@@ -16,6 +18,12 @@ pub(crate) trait Operation {
 
     /// Returns the answer, and whether the meter has changed. It may run more than once.
     fn apply(&self, meter: &mut impl Meter, at: Context<'_>) -> (Self::Output, bool);
+
+    /// The key's own anchor, if the operation knows it.
+    #[inline(always)]
+    fn anchor(&self) -> Option<Anchor> {
+        None
+    }
 
     /// Applies it to a state that is whole in its slot, and returns the new one if there is one. The
     /// algorithm comes apart from its parameters so that a constant one leaves only its own code.
@@ -32,6 +40,10 @@ pub(crate) trait Operation {
             Algorithm::SlidingCounter => {
                 self.on_packed(SlidingCounter::open(params, state, now), at)
             }
+            Algorithm::Calendar => {
+                self.on_packed(FixedWindow::open_calendar(params, state, now, self.anchor()), at)
+            }
+            Algorithm::Concurrent => self.on_packed(Permits::open(params, state), at),
             _ => self.on_packed(Bucket::open(params, state, now), at),
         }
     }
@@ -39,7 +51,7 @@ pub(crate) trait Operation {
     #[inline(always)]
     fn on_packed(&self, mut meter: impl Packed, at: Context<'_>) -> (Self::Output, Option<u128>) {
         let (output, changed) = self.apply(&mut meter, at);
-        (output, changed.then(|| meter.state()))
+        (output, (changed || meter.is_redated()).then(|| meter.state()))
     }
 
     #[inline(always)]
@@ -77,13 +89,15 @@ pub struct Check {
     pub max_wait: MaxWait,
     /// False to only look.
     pub charges: bool,
+    /// The key's own, in place of a calendar limit's.
+    pub anchor: Option<Anchor>,
 }
 
 impl Check {
     /// A check that charges, and does not wait.
     #[inline(always)]
     pub fn new(cost: u64) -> Self {
-        Self { cost, need: cost, max_wait: MaxWait::QueueOr(0), charges: true }
+        Self { cost, need: cost, max_wait: MaxWait::QueueOr(0), charges: true, anchor: None }
     }
 
     /// The same, only looking.
@@ -103,7 +117,7 @@ impl Check {
         };
         let (cost, need) =
             (self.cost.saturating_add(other.cost), self.need.saturating_add(other.need));
-        Self { cost, need, max_wait, charges: self.charges && other.charges }
+        Self { cost, need, max_wait, charges: self.charges && other.charges, ..self }
     }
 
     /// The outcome, with the delay or the time to a retry.
@@ -112,18 +126,24 @@ impl Check {
         if self.need == 0 {
             return (Outcome::Allowed, 0);
         }
-        if self.need > params.capacity {
+        if self.need > params.capacity && (meter.granted() == 0 || self.need > meter.remaining()) {
             return (Outcome::TooCostly, 0);
         }
         if params.scale == 0.0 {
-            return (Outcome::Denied, params.period);
+            return (
+                Outcome::Denied,
+                if params.period == 0 { PERMIT_RETRY } else { params.period },
+            );
         }
         let wait = meter.wait(self.need);
         let (MaxWait::QueueOr(max_wait) | MaxWait::Only(max_wait)) = self.max_wait;
         let queues = params.algorithm == Algorithm::LeakyBucket;
         let turn = match wait {
             _ if queues => meter.reset_after(),
-            1.. if wait <= max_wait => meter.turn(self.need, wait),
+            1.. if wait <= max_wait => match meter.turn(self.need, wait) {
+                Some(turn) => turn,
+                None => return (Outcome::Denied, wait),
+            },
             _ => wait,
         };
         match self.max_wait {
@@ -145,6 +165,11 @@ impl Check {
 
 impl Operation for Check {
     type Output = Decision;
+
+    #[inline(always)]
+    fn anchor(&self) -> Option<Anchor> {
+        self.anchor
+    }
 
     #[inline(always)]
     fn apply(&self, meter: &mut impl Meter, at: Context<'_>) -> (Decision, bool) {
@@ -185,13 +210,12 @@ pub enum Adjust {
         /// As in the decision, in nanoseconds.
         reset_after: u64,
     },
-    /// Forgets all that the key has used.
-    Reset,
 }
 
 impl Adjust {
-    /// What makes a charge that of its `actual` cost, if it is not.
+    /// What makes a charge that of its `actual` cost, if it is not. Permits are returned, whatever the cost.
     pub fn settling(receipt: Receipt, actual: u64) -> Option<Self> {
+        let actual = if receipt.is_permit() { 0 } else { actual };
         match actual.checked_sub(receipt.cost()) {
             Some(0) => None,
             Some(more) => Some(Self::Overdraw(more)),
@@ -221,16 +245,17 @@ impl Operation for Adjust {
         let (receipt, cost, keeps_order) = match *self {
             Self::Refund(receipt, cost) => (receipt, cost, algorithm == Algorithm::LeakyBucket),
             Self::Cancel(receipt) => (receipt, receipt.cost(), algorithm.is_bucket()),
-            Self::Overdraw(0) => return ((), false),
+            Self::Overdraw(cost) if cost == 0 || algorithm == Algorithm::Concurrent => {
+                return ((), false);
+            }
             Self::Overdraw(cost) => return (meter.charge(cost), true),
             Self::Restore { remaining, reset_after } => {
                 return (meter.restore(remaining, reset_after), true);
             }
-            Self::Reset => return (meter.restore(at.params.capacity, 0), true),
         };
         if receipt.family() != at.params.family {
             // The limit has changed, so where the charge lies is no longer known.
-            if at.now < receipt.recovers_at {
+            if at.now < receipt.recovers_at && !receipt.is_permit() {
                 meter.take_back(cost);
             }
         // With a later call in the queue, the freed turn would be handed out a second time.
@@ -239,5 +264,66 @@ impl Operation for Adjust {
             meter.refund(&receipt, cost);
         }
         ((), true)
+    }
+}
+
+/// Adds an amount to a key's current window. Its answer is whether that could be done.
+#[derive(Clone, Copy, Debug)]
+pub struct Grant {
+    /// What is added.
+    pub amount: u64,
+    /// As in [`Check`].
+    pub anchor: Option<Anchor>,
+}
+
+impl Operation for Grant {
+    type Output = bool;
+
+    fn anchor(&self) -> Option<Anchor> {
+        self.anchor
+    }
+
+    fn apply(&self, meter: &mut impl Meter, _: Context<'_>) -> (bool, bool) {
+        let is_granted = meter.grant(self.amount);
+        (is_granted, is_granted)
+    }
+}
+
+/// Reads what a key has used, by its own anchor if it has one.
+pub(crate) struct Measure(pub(crate) Option<Anchor>);
+
+/// The answer to a [`Measure`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Measured {
+    /// The cost that counts against the limit, debt included.
+    pub used: u64,
+    /// What has been added to the current window.
+    pub granted: u64,
+    /// The largest cost that passes now.
+    pub remaining: u64,
+    /// The nanoseconds until the whole capacity is back, and at least until the current window ends.
+    pub reset_after: u64,
+}
+
+impl Operation for Measure {
+    type Output = Measured;
+
+    fn anchor(&self) -> Option<Anchor> {
+        self.0
+    }
+
+    fn apply(&self, meter: &mut impl Meter, at: Context<'_>) -> (Measured, bool) {
+        let ((used, debt), reset_after) =
+            (meter.used(), meter.reset_after().max(meter.window_left()));
+        let remaining = if at.params.scale == 0.0 { 0 } else { meter.remaining() };
+        (
+            Measured {
+                used: used.saturating_add(debt),
+                granted: meter.granted(),
+                remaining,
+                reset_after,
+            },
+            false,
+        )
     }
 }

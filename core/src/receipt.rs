@@ -54,6 +54,12 @@ impl Receipt {
         (self.charge >> Self::COST_BITS) as u32
     }
 
+    /// Whether it is for permits of a `concurrent` limit.
+    #[inline]
+    pub fn is_permit(&self) -> bool {
+        self.family() == crate::limit::PERMITS_FAMILY
+    }
+
     /// The Unix time in nanoseconds at which the key would recover if nothing more were charged.
     #[doc(hidden)]
     pub fn recovers_at(&self) -> u64 {

@@ -9,9 +9,9 @@ use crate::algorithm::{
     Bucket, Counts, FixedWindow, Log, Meter, Packed, Params, SlidingCounter, SlidingLog,
 };
 use crate::clock::END_OF_TIME;
-use crate::operation::{Adjust, Check, Context, Operation};
+use crate::operation::{Adjust, Check, Context, Grant, Measure, Measured, Operation};
 use crate::table::Contents;
-use crate::{Algorithm, Decision, Limit, Outcome};
+use crate::{Algorithm, Anchor, Clock, Decision, Limit, Outcome};
 
 /// What a key has used of a limit.
 #[derive(Clone, Debug)]
@@ -34,10 +34,40 @@ pub enum State {
         /// When it is full again, times the limit's amount, which makes that a whole number.
         scaled_full_at: u128,
     },
-    /// A fixed window or a sliding counter.
+    /// A fixed or calendar window, or a sliding counter.
     Window(Counts),
     /// A sliding log's times and costs, oldest first.
     Log(SmallVec<[(u64, u64); 3]>),
+    /// The permits that are held.
+    Permits(u64),
+}
+
+impl State {
+    /// The same state on a clock that is `ahead` by so many nanoseconds. A window moves by whole periods, so a
+    /// long one keeps its number, and a small error cannot carry a count into the next. A calendar's keeps its dates.
+    #[must_use]
+    pub fn shifted(self, limit: Limit, ahead: i64) -> Self {
+        match self {
+            Self::Bucket { scaled_full_at: full_at @ 1.. } => {
+                let shift = i128::from(ahead) * i128::from(limit.amount());
+                Self::Bucket { scaled_full_at: full_at.saturating_add_signed(shift) }
+            }
+            Self::Window(counts) if limit.algorithm() != Algorithm::Calendar => {
+                let periods = (ahead as f64 / limit.period().as_nanos() as f64).round() as i64;
+                Self::Window(Counts {
+                    number: counts.number.saturating_add_signed(periods),
+                    ..counts
+                })
+            }
+            Self::Log(entries) => Self::Log(
+                entries
+                    .iter()
+                    .map(|&(time, cost)| (time.saturating_add_signed(ahead), cost))
+                    .collect(),
+            ),
+            other => other,
+        }
+    }
 }
 
 /// How a key comes to another limit.
@@ -80,6 +110,20 @@ impl Record {
         Self { params, body }
     }
 
+    /// The same record, for times that are read from this clock.
+    #[must_use]
+    pub fn on_clock(mut self, clock: &Clock) -> Self {
+        self.params.wall_offset = clock.wall_offset();
+        self
+    }
+
+    /// The same record, for a key that may have its own anchor.
+    #[must_use]
+    pub fn with_anchor(mut self, anchor: Option<Anchor>) -> Self {
+        self.params = self.params.with_anchor(anchor);
+        self
+    }
+
     /// Another record for the same `limit`. A state of another algorithm counts as none.
     #[must_use]
     pub fn with_state(&self, limit: Limit, state: &State) -> Self {
@@ -92,8 +136,14 @@ impl Record {
                 let part = (scaled_full_at % amount * ticks).div_ceil(amount);
                 record.body = Body::Packed(time * ticks + part);
             }
-            (State::Window(counts), Algorithm::FixedWindow | Algorithm::SlidingCounter) => {
-                record.body = Body::Packed(counts.clamped(params.period).pack());
+            (
+                State::Window(counts),
+                Algorithm::FixedWindow | Algorithm::Calendar | Algorithm::SlidingCounter,
+            ) => {
+                record.body = Body::Packed(counts.clamped(&params).pack());
+            }
+            (&State::Permits(held), Algorithm::Concurrent) => {
+                record.body = Body::Packed(held.into())
             }
             (State::Log(entries), Algorithm::SlidingLog) => {
                 let mut block = smallvec![0; Log::words_for(entries.len().max(3) + 1)];
@@ -117,7 +167,13 @@ impl Record {
                 let part = (*state % ticks * amount).div_ceil(ticks);
                 State::Bucket { scaled_full_at: *state / ticks * amount + part }
             }
-            Body::Packed(state) => State::Window(Counts::unpack(*state)),
+            Body::Packed(held) if self.params.algorithm == Algorithm::Concurrent => {
+                State::Permits(*held as u64)
+            }
+            Body::Packed(state) => State::Window(Counts::unpack(
+                FixedWindow::without_hash(*state, self.params.algorithm),
+                self.params.algorithm,
+            )),
         }
     }
 
@@ -160,6 +216,16 @@ impl Record {
         self.apply(&ReadUsed, 0, now)
     }
 
+    /// What the key would have used under `limit`, by its own anchor if it has one.
+    pub fn measure_under(&mut self, limit: Limit, anchor: Option<Anchor>, now: u64) -> Measured {
+        let to = Params { wall_offset: self.params.wall_offset, ..Params::new(limit, 1.0) };
+        self.convert(to, Change::Switch, anchor, now).measure(anchor, now)
+    }
+
+    pub(crate) fn measure(&mut self, anchor: Option<Anchor>, now: u64) -> Measured {
+        self.apply(&Measure(anchor), 0, now)
+    }
+
     /// The time until no more than `used` counts against the limit.
     pub fn time_until_used(&mut self, used: u64, now: u64) -> u64 {
         self.apply(&TimeUntilUsed(used), 0, now)
@@ -167,7 +233,7 @@ impl Record {
 
     /// The answer of `limit` to a call that charges nothing, while the key stays under this record's.
     pub fn check_under(&mut self, limit: Limit, check: Check, digest: u64, now: u64) -> Decision {
-        let mut moved = self.convert(Params::new(limit, 1.0), Change::Switch, now);
+        let mut moved = self.convert(Params::new(limit, 1.0), Change::Switch, check.anchor, now);
         self.check_as(&mut moved, check, digest, now)
     }
 
@@ -176,7 +242,7 @@ impl Record {
     /// A smaller bucket cannot hold what the key has used but as debt, and forgiving it would refill
     /// a key that switches back. So such a key recovers as it did until a call of it fits.
     pub(crate) fn move_to(&mut self, at: Context<'_>, change: Change, check: Check) -> Move {
-        let (to, mut moved) = (at.params, self.convert(*at.params, change, at.now));
+        let (to, mut moved) = (at.params, self.convert(*at.params, change, check.anchor, at.now));
         if let Change::Switch = change
             && to.algorithm.is_bucket()
             && to.capacity < self.params.capacity
@@ -200,9 +266,16 @@ impl Record {
         decision
     }
 
-    /// The same usage under another limit.
-    pub(crate) fn convert(&mut self, to: Params, change: Change, now: u64) -> Self {
-        let (from, mut record) = (self.params, Self::empty(to));
+    /// The same usage under another limit, by the key's own anchor if it has one.
+    pub(crate) fn convert(
+        &mut self,
+        to: Params,
+        change: Change,
+        anchor: Option<Anchor>,
+        now: u64,
+    ) -> Self {
+        let [from, to] = [self.params, to].map(|params| params.with_anchor(anchor));
+        let mut record = Self::empty(to);
         let (then, forgive) = match change {
             Change::Edit(then) => (then.min(now), true),
             Change::Switch => (now, false),
@@ -220,8 +293,13 @@ impl Record {
                 let bucket = Bucket::open(&from, *state, then).convert(&to, then, forgive);
                 record.body = Body::Packed(bucket.state());
             }
+            _ if !same_counts
+                && [from, to].iter().any(|params| params.algorithm == Algorithm::Concurrent) => {}
+            (Body::Packed(_), Algorithm::Concurrent) => record.body = self.body.clone(),
             (Body::Packed(_), _)
-                if same_counts && from.room == to.room && !to.algorithm.is_bucket() =>
+                if same_counts
+                    && (from.room, from.anchor) == (to.room, to.anchor)
+                    && !to.algorithm.is_bucket() =>
             {
                 record.body = self.body.clone();
             }
@@ -230,8 +308,12 @@ impl Record {
                 record.body = Body::Packed(counter.state());
             }
             (Body::Packed(state), Algorithm::FixedWindow) if same_counts => {
-                let (used, debt) = FixedWindow::open(&from, *state, now).used();
-                record.apply(&SetUsed(used, debt), 0, now);
+                record.body =
+                    Body::Packed(FixedWindow::open(&from, *state, now).convert(&to).state());
+            }
+            (Body::Packed(state), Algorithm::Calendar) if same_counts => {
+                let window = FixedWindow::open_calendar(&from, *state, now, None);
+                record.body = Body::Packed(window.convert(&to).state());
             }
             (Body::Log(block), Algorithm::SlidingLog) => {
                 let mut block = block.clone();
@@ -241,8 +323,12 @@ impl Record {
             (body, _) => {
                 // A log has dropped what it held at an earlier time.
                 let read_at = if matches!(body, Body::Log(_)) { now } else { then };
-                let (used, debt) = self.used(read_at);
-                let used = if forgive { used.min(to.scaled_capacity()) } else { used };
+                let mut old = self.clone().with_anchor(anchor);
+                let (used, debt) = old.used(read_at);
+                let amount = old.measure(None, read_at).granted;
+                let granted =
+                    if record.apply(&Grant { amount, anchor: None }, 0, then) { amount } else { 0 };
+                let used = if forgive { used.min(to.scaled_capacity() + granted) } else { used };
                 record.apply(&SetUsed(used, debt), 0, then);
             }
         }

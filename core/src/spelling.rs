@@ -1,12 +1,14 @@
-//! The one spelling of a limit: `[algorithm] AMOUNT/PERIOD [burst B | queue Q]`.
+//! The spelling of a limit: `[algorithm] AMOUNT/PERIOD [burst B | queue Q]`,
+//! `calendar AMOUNT/UNIT [from DATE] [in ZONE]` or `concurrent N`.
 
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::{Algorithm, Error, Limit};
+use crate::{Algorithm, Anchor, CalendarUnit, Error, Limit};
 
 const MAX_LENGTH: usize = 1024;
+const SHAPE: &str = "write `[algorithm] AMOUNT/PERIOD [burst B | queue Q]`, as in `100/m burst 20`";
 const SECOND: u64 = 1_000_000_000;
 
 /// Nanoseconds and names, longest unit first. The two finest let every typed period print exactly.
@@ -18,6 +20,14 @@ const UNITS: [(u64, &[&str]); 7] = [
     (1_000_000, &["ms", "msec", "msecs", "milli", "millis", "millisecond", "milliseconds"]),
     (1_000, &["us"]),
     (1, &["ns"]),
+];
+
+/// The names of each [`CalendarUnit`].
+const CALENDAR_UNITS: [&[&str]; 4] = [
+    UNITS[0].1,
+    &["w", "wk", "week", "weeks"],
+    &["mo", "month", "months"],
+    &["y", "yr", "year", "years"],
 ];
 
 /// Reads a duration that is spelled as a limit's period is: `20ms`, `15 min`, `h`.
@@ -40,6 +50,14 @@ impl FromStr for Limit {
 
 impl fmt::Display for Limit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let (Some(unit), Some(anchor)) = (self.calendar_unit(), self.anchor()) {
+            let word = if unit == CalendarUnit::Day { "calendar " } else { "" };
+            write!(f, "{word}{}/{}", self.amount(), unit.as_str())?;
+            return anchor.write_words(f);
+        }
+        if self.algorithm() == Algorithm::Concurrent {
+            return write!(f, "concurrent {}", self.amount());
+        }
         if self.algorithm() != Algorithm::Gcra {
             write!(f, "{} ", self.algorithm())?;
         }
@@ -72,6 +90,8 @@ fn name(algorithm: Algorithm) -> &'static str {
         Algorithm::FixedWindow => "fixed-window",
         Algorithm::SlidingCounter => "sliding-counter",
         Algorithm::SlidingLog => "sliding-log",
+        Algorithm::Calendar => "calendar",
+        Algorithm::Concurrent => "concurrent",
     }
 }
 
@@ -86,7 +106,10 @@ fn read<T>(
     let period = text.split_once('/').map_or(text, |(_, period)| period);
     let has_capital_m = period.split(|c: char| !c.is_alphabetic()).any(|word| word == "M");
     match has_capital_m {
-        true => Err("`M` could mean minutes or months; write `m` or `min` for minutes".into()),
+        true => {
+            Err("`M` could mean minutes or months; write `m` or `min` for minutes, or `month`"
+                .into())
+        }
         false => parse(&mut Words(&text.to_ascii_lowercase())),
     }
     .map_err(|fix| format!("invalid {what} {text:?}: {fix}"))
@@ -134,27 +157,76 @@ impl<'a> Words<'a> {
         Ok(Duration::from_nanos(nanos))
     }
 
-    fn algorithm(&mut self) -> Result<Algorithm, String> {
+    fn algorithm(&mut self) -> Result<Option<Algorithm>, String> {
         if !self.0.trim_start().starts_with(char::is_alphabetic) {
-            return Ok(Algorithm::Gcra);
+            return Ok(None);
         }
         match self.word() {
-            "token-bucket" => Ok(Algorithm::Gcra),
-            word => Algorithm::ALL.into_iter().find(|a| name(*a) == word).ok_or_else(|| {
-                let names = Algorithm::ALL.map(name).join(", ");
-                format!("`{word}` is not an algorithm; use token-bucket, {names}, or none")
-            }),
+            "token-bucket" => Ok(Some(Algorithm::Gcra)),
+            word => {
+                Algorithm::ALL.into_iter().find(|a| name(*a) == word).map(Some).ok_or_else(|| {
+                    let names = Algorithm::ALL.map(name).join(", ");
+                    format!("`{word}` is not an algorithm; use token-bucket, {names}, or none")
+                })
+            }
         }
     }
 
     fn limit(&mut self) -> Result<Limit, String> {
-        const SHAPE: &str =
-            "write `[algorithm] AMOUNT/PERIOD [burst B | queue Q]`, as in `100/m burst 20`";
         let algorithm = self.algorithm()?;
-        let amount = self.number("the amount")?.ok_or(format!("the amount is missing; {SHAPE}"))?;
-        if self.take(|c| c == '/') != "/" {
-            return Err(format!("a `/` must follow the amount; {SHAPE}"));
+        if algorithm == Some(Algorithm::Concurrent) {
+            const SHAPE: &str = "write `concurrent N` with no period, as in `concurrent 10`";
+            let permits =
+                self.number("the amount")?.ok_or(format!("the amount is missing; {SHAPE}"))?;
+            return self
+                .end(SHAPE)
+                .and_then(|()| Limit::concurrent(permits).map_err(|e| e.to_string()));
         }
+        let amount = self.amount()?;
+        let mut ahead = Words(self.0);
+        let (count, word) = (ahead.number("a length of time")?, ahead.take(char::is_alphabetic));
+        let unit = CalendarUnit::ALL
+            .into_iter()
+            .find(|unit| CALENDAR_UNITS[*unit as usize].contains(&word));
+        match (algorithm, unit) {
+            (Some(Algorithm::Calendar), None) => {
+                Err("a calendar's unit is day, week, month or year".into())
+            }
+            (Some(Algorithm::Calendar), Some(unit)) => ahead.calendar(amount, count, unit),
+            (_, None | Some(CalendarUnit::Day)) => {
+                self.rate(algorithm.unwrap_or(Algorithm::Gcra), amount)
+            }
+            (None, Some(unit)) => ahead.calendar(amount, count, unit),
+            (Some(other), Some(_)) => Err(format!(
+                "`{word}` is a unit of the calendar; remove `{other}`, or give it days, as in `7d` or `30d`"
+            )),
+        }
+    }
+
+    /// The amount, and the `/` after it.
+    fn amount(&mut self) -> Result<u64, String> {
+        let amount = self.number("the amount")?.ok_or(format!("the amount is missing; {SHAPE}"))?;
+        let suffix = self.take(char::is_alphabetic);
+        let bytes = |shift: u32| {
+            let bytes = amount.saturating_mul(1 << shift);
+            format!(
+                "the amount has no unit; to count bytes, write {bytes} for it, and give each call its size as its cost"
+            )
+        };
+        match (suffix, self.take(|c| c == '/')) {
+            ("", "/") => Ok(amount),
+            ("r" | "req" | "requests", "/") => {
+                Err(format!("the amount has no unit; remove `{suffix}`"))
+            }
+            ("b", "/") => Err(bytes(0)),
+            ("kb" | "kib", "/") => Err(bytes(10)),
+            ("mb" | "mib", "/") => Err(bytes(20)),
+            ("gb" | "gib", "/") => Err(bytes(30)),
+            _ => Err(format!("a `/` must follow the amount; {SHAPE}")),
+        }
+    }
+
+    fn rate(&mut self, algorithm: Algorithm, amount: u64) -> Result<Limit, String> {
         let limit = Limit::new(algorithm, amount, self.duration()?).map_err(|e| e.to_string())?;
         let before = self.0;
         let limit = match self.take(char::is_alphabetic) {
@@ -164,6 +236,11 @@ impl<'a> Words<'a> {
                 let resize = if word == "burst" { Limit::with_burst } else { Limit::with_queue };
                 resize(limit, size).map_err(|e| e.to_string())?
             }
+            word @ ("from" | "in") => {
+                return Err(format!(
+                    "only a calendar has `{word}`, as in `calendar 100/day in Asia/Seoul`"
+                ));
+            }
             _ => {
                 self.0 = before;
                 limit
@@ -171,6 +248,41 @@ impl<'a> Words<'a> {
         };
         self.end(SHAPE)?;
         Ok(limit)
+    }
+
+    /// What follows a calendar's unit.
+    fn calendar(
+        &self,
+        amount: u64,
+        count: Option<u64>,
+        unit: CalendarUnit,
+    ) -> Result<Limit, String> {
+        if count.is_some_and(|count| count != 1) {
+            return Err(format!(
+                "a calendar counts by one {}; for another length use days, as in `fixed-window {amount}/90d`",
+                unit.as_str()
+            ));
+        }
+        let (mut from, mut zone) = (None, None);
+        let words: Vec<_> = self.0.split_whitespace().collect();
+        for clause in words.chunk_by(|_, next| !["from", "in"].contains(next)) {
+            match clause {
+                ["from", date @ ..] if from.is_none() && !date.is_empty() => {
+                    from = Some(date.join(" "))
+                }
+                ["in", name] if zone.is_none() => zone = Some(*name),
+                _ => {
+                    return Err(format!(
+                        "{:?} is left over; write `calendar AMOUNT/UNIT [from DATE] [in ZONE]`, as in `1000/month from 2027-01-31 in Europe/Paris`",
+                        clause.join(" ")
+                    ));
+                }
+            }
+        }
+        let anchor = Anchor::from_words(from.as_deref(), zone)?;
+        Limit::calendar(amount, unit)
+            .and_then(|limit| limit.with_anchor(anchor))
+            .map_err(|e| e.to_string())
     }
 
     fn end(&self, fix: &str) -> Result<(), String> {

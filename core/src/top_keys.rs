@@ -1,33 +1,46 @@
 use std::cmp::Reverse;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use crate::Counter;
+use crate::{Clock, Counter};
 
 const PLACES: usize = 64;
 const MAX_NAME: usize = 128;
-/// Each stripe records this many events in full, so that a quiet service still has an answer.
+/// So many events in each interval are recorded in full, so that a quiet service has an exact answer.
 const UNSAMPLED: u64 = 1024;
+const UNSAMPLED_INTERVAL: u64 = 8_000_000_000;
 const ONE_IN: u64 = 128;
+/// Events count in the period of this length that they fall in, and in the next.
+const PERIOD: u64 = 300_000_000_000;
 
 /// A key, and an estimate of how often it was seen.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct KeyCount {
     /// The key, cut to 128 bytes.
     pub key: Vec<u8>,
     /// The estimate.
     pub count: u64,
+    /// When it was last seen, since the Unix epoch.
+    pub last_seen: Duration,
 }
 
-/// The most frequent keys of a stream, from a sample and in bounded memory.
+/// The most frequent keys of the last 5 to 10 minutes of a stream, from a sample and in bounded memory.
 ///
-/// This is the Space-Saving sketch with 64 places: a key with more than 1/64 of the sample is
-/// always among them.
+/// This is the Space-Saving sketch with 64 places, once for each period: a key with more than 1/64 of
+/// the sample is always among them.
 #[derive(Debug)]
 pub struct TopKeys {
+    clock: Clock,
     events: Counter,
-    places: Mutex<Vec<Place>>,
+    /// How many more events are recorded in full, and when that is renewed.
+    unsampled: AtomicU64,
+    renews_at: AtomicU64,
+    /// For even periods and odd ones: the period's number, and its places.
+    sketches: Mutex<[(u64, Vec<Place>); 2]>,
 }
 
 #[derive(Debug, Default)]
@@ -36,44 +49,61 @@ struct Place {
     /// Includes `inherited`, which earlier holders of this place earned.
     count: u64,
     inherited: u64,
+    last_seen: u64,
 }
 
 impl TopKeys {
     /// An empty sketch.
-    pub fn new() -> Self {
+    pub fn new(clock: Clock) -> Self {
         // All the room at once, so that recording never allocates.
-        Self { events: Counter::new(), places: Mutex::new(Vec::with_capacity(PLACES)) }
+        let sketches = Mutex::new([(); 2].map(|()| (0, Vec::with_capacity(PLACES))));
+        Self { clock, events: Counter::new(), unsampled: 0.into(), renews_at: 0.into(), sketches }
     }
 
-    /// Counts one event. `name` is called only if the event is sampled.
+    /// Counts one event, whose time is 0 if it is not known. `name` is called only if the event is sampled.
     #[inline]
-    pub fn record<K: AsRef<[u8]>>(&self, name: impl FnOnce() -> K) {
+    pub fn record<K: AsRef<[u8]>>(&self, time: u64, name: impl FnOnce() -> K) {
         let number = self.events.add_to_stripe(1);
-        if number < UNSAMPLED {
-            self.add(name().as_ref(), 1);
+        let now = if time == 0 { self.now() } else { time };
+        if now >= self.renews_at.load(Relaxed) || self.unsampled.load(Relaxed) > 0 {
+            self.add(name().as_ref(), None, now);
         } else if scramble(number) < u64::MAX / ONE_IN {
-            self.add(name().as_ref(), ONE_IN);
+            self.add(name().as_ref(), Some(ONE_IN), now);
         }
     }
 
+    #[inline(never)]
+    fn now(&self) -> u64 {
+        self.clock.now_ns()
+    }
+
+    /// An event that was sampled stands for `one_in`.
     #[cold]
     #[inline(never)]
-    fn add(&self, key: &[u8], weight: u64) {
+    fn add(&self, key: &[u8], one_in: Option<u64>, now: u64) {
         let key = &key[..key.len().min(MAX_NAME)];
         // A lost sample is better than a caller who waits.
-        let Some(mut places) = self.places.try_lock() else { return };
-        if let Some(place) = places.iter_mut().find(|place| *place.key == *key) {
-            place.count += weight;
-            return;
+        let Some(mut sketches) = self.sketches.try_lock() else { return };
+        if now >= self.renews_at.load(Relaxed) {
+            self.renews_at.store(now + UNSAMPLED_INTERVAL, Relaxed);
+            self.unsampled.store(UNSAMPLED, Relaxed);
         }
-        if places.len() < PLACES {
+        self.unsampled.store(self.unsampled.load(Relaxed).saturating_sub(1), Relaxed);
+        let (period, places) = &mut sketches[(now / PERIOD % 2) as usize];
+        if std::mem::replace(period, now / PERIOD) != now / PERIOD {
+            places.clear();
+        }
+        let known = places.iter().position(|place| *place.key == *key);
+        if known.is_none() && places.len() < PLACES {
             places.push(Place::default());
         }
-        if let Some(place) = places.iter_mut().min_by_key(|place| place.count) {
-            place.key = SmallVec::from_slice(key);
-            place.inherited = place.count;
-            place.count += weight;
+        let least = || (0..places.len()).min_by_key(|&index| places[index].count);
+        let Some(index) = known.or_else(least) else { return };
+        let place = &mut places[index];
+        if known.is_none() {
+            (place.key, place.inherited) = (SmallVec::from_slice(key), place.count);
         }
+        (place.count, place.last_seen) = (place.count + one_in.unwrap_or(1), now);
     }
 
     /// How many events there have been, sampled or not.
@@ -83,16 +113,28 @@ impl TopKeys {
 
     /// The most frequent keys, highest first.
     pub fn top(&self) -> Vec<KeyCount> {
-        let own = |p: &Place| KeyCount { key: p.key.to_vec(), count: p.count - p.inherited };
-        let mut top: Vec<_> = self.places.lock().iter().map(own).collect();
+        let (mut top, now) = (Vec::<KeyCount>::new(), self.now());
+        let sketches = self.sketches.lock();
+        for place in sketches
+            .iter()
+            .filter(|(period, _)| period + 1 >= now / PERIOD)
+            .flat_map(|(_, places)| places)
+        {
+            let (count, last_seen) = (
+                place.count - place.inherited,
+                Duration::from_nanos(self.clock.wall_ns(place.last_seen)),
+            );
+            match top.iter_mut().find(|known| *known.key == *place.key) {
+                Some(known) => {
+                    (known.count, known.last_seen) =
+                        (known.count + count, known.last_seen.max(last_seen))
+                }
+                None => top.push(KeyCount { key: place.key.to_vec(), count, last_seen }),
+            }
+        }
         top.sort_by_key(|entry| Reverse(entry.count));
+        top.truncate(PLACES);
         top
-    }
-}
-
-impl Default for TopKeys {
-    fn default() -> Self {
-        Self::new()
     }
 }
 

@@ -1,9 +1,13 @@
 //! Waiting for a turn. The engine only says how long; the caller's thread or runtime sleeps.
 
+use std::ops::Deref;
 use std::time::{Duration, Instant};
 
+use crate::algorithm::PERMIT_RETRY;
 use crate::clock::nanos;
 use crate::operation::{Adjust, Check, MaxWait};
+use crate::pending::Pending;
+use crate::waiters::{POLL_INTERVAL, QueuePlace};
 use crate::{Decision, Limiter, Outcome, Receipt};
 
 /// The answer to [`Limiter::reserve`].
@@ -12,8 +16,8 @@ use crate::{Decision, Limiter, Outcome, Receipt};
 pub enum Turn {
     /// The call is charged. Sleep for the decision's [`delay`](Decision::delay), and go ahead.
     Granted(Decision),
-    /// There may be room in time, though no turn can be promised: a full table that refuses says this
-    /// to a new key. Sleep this long, and reserve again with the time that is left.
+    /// There may be room in time, though no turn can be promised: the key is paused, its permits are taken,
+    /// or it is new to a full table. Sleep this long, and reserve again with the time that is left.
     Retry(Duration),
     /// The call cannot pass in time, and nothing is charged.
     Refused(Decision),
@@ -26,11 +30,18 @@ impl Limiter {
     pub fn reserve(&self, key: impl AsRef<[u8]>, cost: u64, max_wait: Duration) -> Turn {
         let (key, patience) = (key.as_ref(), nanos(max_wait));
         let check = Check { max_wait: MaxWait::Only(patience), ..Check::new(cost) };
-        let decision = self.0.run(self.0.store.digest(key), check);
-        if decision.outcome() == Outcome::Denied && decision.wait <= patience {
-            return Turn::Retry(Duration::from_nanos(decision.wait));
+        let decision = self.ask(self.0.store.digest(key), check);
+        if decision.outcome() == Outcome::Denied {
+            let wait = if decision.receipt.is_permit() {
+                POLL_INTERVAL
+            } else {
+                Duration::from_nanos(decision.wait)
+            };
+            if wait <= max_wait {
+                return Turn::Retry(wait);
+            }
         }
-        self.0.store.count(key, decision.is_allowed());
+        self.0.store.count(key, &decision);
         if decision.is_allowed() { Turn::Granted(decision) } else { Turn::Refused(decision) }
     }
 
@@ -43,11 +54,12 @@ impl Limiter {
     /// Blocks the thread until the call may go ahead, for at most `max_wait`. A call that cannot
     /// pass in that time is refused at once. The decision's delay has been served.
     pub fn wait(&self, key: impl AsRef<[u8]>, cost: u64, max_wait: Duration) -> Decision {
-        let mut waiter = Waiter::new(self, key.as_ref(), cost, max_wait);
+        let mut wait = Wait::new(self, key.as_ref(), cost, max_wait);
         loop {
-            match waiter.next() {
-                Ok(decision) => return decision,
-                Err(pause) => std::thread::sleep(pause),
+            match wait.step() {
+                WaitStep::Done(decision) => return decision,
+                WaitStep::Sleep(time) => std::thread::sleep(time),
+                WaitStep::Queue(woken) => woken.wait(),
             }
         }
     }
@@ -61,57 +73,110 @@ impl Limiter {
         max_wait: Duration,
         sleep: impl Fn(Duration) -> Sleep,
     ) -> Decision {
-        let mut waiter = Waiter::new(self, key.as_ref(), cost, max_wait);
+        let mut wait = Wait::new(self, key.as_ref(), cost, max_wait);
         loop {
-            match waiter.next() {
-                Ok(decision) => return decision,
-                Err(pause) => drop(sleep(pause).await),
+            match wait.step() {
+                WaitStep::Done(decision) => return decision,
+                WaitStep::Sleep(time) => drop(sleep(time).await),
+                WaitStep::Queue(woken) => woken.await,
             }
         }
     }
 }
 
-/// The steps of one wait, between its sleeps.
-struct Waiter<'a> {
-    limiter: &'a Limiter,
-    key: &'a [u8],
+/// What a [`Wait`] needs next.
+pub enum WaitStep {
+    /// Nothing: this is the answer, and its delay has been served.
+    Done(Decision),
+    /// A sleep.
+    Sleep(Duration),
+    /// To be woken, when a permit may be free or the time is up.
+    Queue(Pending<()>),
+}
+
+/// The steps of one wait, for a host that does its own sleeping. Dropping it gives its turn back.
+pub struct Wait<L: Deref<Target = Limiter>, K: AsRef<[u8]>> {
+    limiter: L,
+    key: K,
     cost: u64,
     max_wait: Duration,
-    /// When the first sleep began.
+    /// When it first had to wait.
     started: Option<Instant>,
     /// The sleeps so far, which bound the wait even if the timer does not follow real time.
     slept: Duration,
     granted: Option<Decision>,
+    place: Option<QueuePlace>,
 }
 
-impl<'a> Waiter<'a> {
-    fn new(limiter: &'a Limiter, key: &'a [u8], cost: u64, max_wait: Duration) -> Self {
-        Self { limiter, key, cost, max_wait, started: None, slept: Duration::ZERO, granted: None }
+impl<L: Deref<Target = Limiter>, K: AsRef<[u8]>> Wait<L, K> {
+    /// A wait that has not asked yet.
+    pub fn new(limiter: L, key: K, cost: u64, max_wait: Duration) -> Self {
+        Self {
+            limiter,
+            key,
+            cost,
+            max_wait,
+            started: None,
+            slept: Duration::ZERO,
+            granted: None,
+            place: None,
+        }
     }
 
-    /// The final decision, or how long to sleep first.
-    fn next(&mut self) -> Result<Decision, Duration> {
+    /// Goes on, once what the last step asked for is over.
+    pub fn step(&mut self) -> WaitStep {
+        let (limiter, key) = (&*self.limiter, self.key.as_ref());
+        let (store, digest) = (&limiter.0.store, limiter.0.store.digest(key));
         if let Some(decision) = self.granted.take() {
-            return Ok(Decision { wait: 0, ..decision });
+            if store.paused_for(digest).is_none() {
+                return WaitStep::Done(Decision { wait: 0, ..decision });
+            }
+            limiter.cancel(decision.receipt());
         }
         let waited =
             self.started.map_or(Duration::ZERO, |started| started.elapsed().max(self.slept));
-        match self.limiter.reserve(self.key, self.cost, self.max_wait.saturating_sub(waited)) {
-            Turn::Granted(decision) if decision.delay_ns() > 0 => {
-                self.granted = Some(decision);
-                Err(decision.delay())
+        let left = self.max_wait.saturating_sub(waited);
+        let time = if limiter.0.has_permits() && store.paused_for(digest).is_none() {
+            return self.take_permit(digest, left);
+        } else {
+            match limiter.reserve(key, self.cost, left) {
+                Turn::Granted(decision) if decision.delay_ns() > 0 => {
+                    self.granted.insert(decision).delay()
+                }
+                Turn::Granted(decision) | Turn::Refused(decision) => {
+                    return WaitStep::Done(decision);
+                }
+                Turn::Retry(time) => time,
             }
-            Turn::Granted(decision) | Turn::Refused(decision) => Ok(decision),
-            Turn::Retry(pause) => {
-                self.started.get_or_insert_with(Instant::now);
-                self.slept += pause;
-                Err(pause)
+        };
+        self.started.get_or_insert_with(Instant::now);
+        self.slept += time;
+        WaitStep::Sleep(time)
+    }
+
+    fn take_permit(&mut self, digest: u64, left: Duration) -> WaitStep {
+        let (limiter, check) = (&*self.limiter, Check::new(self.cost));
+        let waiters = &limiter.0.store.waiters;
+        let is_first =
+            self.place.as_ref().map_or_else(|| !waiters.has_queue(digest), QueuePlace::is_first);
+        let decision = match limiter.ask(digest, Check { charges: is_first, ..check }) {
+            decision if decision.is_allowed() && !is_first => decision.held_back(PERMIT_RETRY),
+            decision => decision,
+        };
+        if decision.outcome() == Outcome::Denied && !left.is_zero() {
+            self.started.get_or_insert_with(Instant::now);
+            self.place = self.place.take().or_else(|| waiters.join(digest, left));
+            if let Some(place) = &self.place {
+                return WaitStep::Queue(place.woken());
             }
         }
+        self.place = None;
+        limiter.0.store.count(self.key.as_ref(), &decision);
+        WaitStep::Done(decision)
     }
 }
 
-impl Drop for Waiter<'_> {
+impl<L: Deref<Target = Limiter>, K: AsRef<[u8]>> Drop for Wait<L, K> {
     fn drop(&mut self) {
         if let Some(decision) = self.granted {
             self.limiter.cancel(decision.receipt());

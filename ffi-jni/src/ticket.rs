@@ -212,6 +212,7 @@ extern "system" fn Java_io_floodweir_Native_ticketAcquire(
         let mut input = frame.read();
         let limiter = input.text();
         let call = Call {
+            anchor: b"",
             key: input.bytes(),
             cost: optional(input.number()),
             max_wait: optional(input.number()).map(Duration::from_nanos),

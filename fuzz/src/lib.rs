@@ -14,7 +14,7 @@ pub const START: Duration = Duration::from_secs(1_798_848_000);
 /// Rules without Redis, on a clock that stands still.
 pub fn rules(config: Config) -> Rules {
     let options =
-        Options { clock: ManualClock::new(START).into(), ignore_redis: true, ..Options::default() };
+        Options { clock: ManualClock::new(START).into(), ignore_redis: true, ignore_state_file: true, ..Options::default() };
     Rules::with_options(config, options).expect("a valid file makes rules")
 }
 

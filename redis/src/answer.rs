@@ -47,6 +47,11 @@ impl Receipt {
         self.0.charge.cost()
     }
 
+    /// Whether it is for permits of a `concurrent` limit.
+    pub fn is_permit(self) -> bool {
+        self.0.charge.is_permit()
+    }
+
     /// The receipt as plain words, which mean something only to the fleet handle that issued it.
     pub fn to_words(self) -> [u64; 8] {
         let ([a, b, c, d, e], [f, g, h]) = (self.0.charge.to_words(), self.0.place);
@@ -95,6 +100,11 @@ impl Answer {
     /// Whether the key is banned. The decision is then a denial until the ban ends.
     pub fn is_banned(&self) -> bool {
         self.0.status == Status::Banned
+    }
+
+    /// Whether the key is paused. The decision is then a denial until the pause ends.
+    pub fn is_paused(&self) -> bool {
+        self.0.status == Status::Paused
     }
 
     /// Whether this call brought the ban.

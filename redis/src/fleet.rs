@@ -5,7 +5,7 @@ use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use floodweir::backend::{
-    Adjust, Answers, Backend, Ban, Charge, KeyspaceSpec, Pending, Plan, Receipt, Secret,
+    Adjust, Answers, Backend, Ban, Charge, Grant, KeyspaceSpec, Pending, Plan, Receipt, Secret,
 };
 use floodweir::{Clock, Error, Limit, OnFull};
 
@@ -103,7 +103,7 @@ impl Fleet {
     /// The default settings of a limiter's or a ban's local state.
     pub(crate) fn keyspace(&self, name: &str) -> KeyspaceSpec {
         let (clock, secret, max_keys) =
-            (self.node.clock.clone(), self.secret.clone(), floodweir::DEFAULT_MAX_KEYS);
+            (self.node.clock.clone(), self.secret, floodweir::DEFAULT_MAX_KEYS);
         KeyspaceSpec {
             name: name.into(),
             clock,
@@ -111,6 +111,7 @@ impl Fleet {
             budget: None,
             max_keys,
             on_full: OnFull::Evict,
+            saved: None,
         }
     }
 
@@ -179,6 +180,14 @@ impl Backend for Fleet {
 
     fn reset(&self, plans: &[&Arc<Plan>], key: &[u8]) -> Pending<bool> {
         self.thread.tier.reset(plans, key, &mut |call| self.thread.submit(call))
+    }
+
+    fn grant(&self, plan: &Arc<Plan>, limit: usize, key: &[u8], grant: Grant) -> Pending<bool> {
+        self.thread.tier.grant(plan, limit, key, grant, &mut |call| self.thread.submit(call))
+    }
+
+    fn pause(&self, plan: &Arc<Plan>, key: &[u8], length: u64) -> Pending<bool> {
+        self.thread.tier.pause(plan, key, length, &mut |call| self.thread.submit(call))
     }
 
     fn lift(&self, ban: &Arc<Ban>, key: &[u8]) -> Pending<bool> {

@@ -62,25 +62,5 @@ pub(crate) fn watch() {
     });
 }
 
-/// Leaves the host's signals to the host's threads, and makes a write to a closed socket an error, not a SIGPIPE.
-#[cfg(unix)]
-pub(crate) fn block_signals() {
-    let mut all = std::mem::MaybeUninit::uninit();
-    // SAFETY: `sigfillset` initialises the set before the others read it, and the old mask may be null.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        // These are this thread's own, and a JVM or a profiler needs to see them.
-        for own in
-            [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGPROF]
-        {
-            libc::sigdelset(all.as_mut_ptr(), own);
-        }
-        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), std::ptr::null_mut());
-    }
-}
-
 #[cfg(not(unix))]
 pub(crate) fn watch() {}
-
-#[cfg(not(unix))]
-pub(crate) fn block_signals() {}

@@ -25,6 +25,8 @@ mod io;
 mod limiter;
 mod node;
 mod options;
+mod permit;
+mod quota;
 mod stats;
 mod target;
 #[cfg(all(feature = "testing", unix))]
@@ -40,6 +42,7 @@ pub use fleet::{Fleet, FleetBuilder};
 pub use floodweir::backend::{OnFailure, Pending};
 pub use limiter::{LimiterBuilder, SharedLimiter};
 pub use options::Options;
+pub use permit::SharedPermit;
 pub use stats::{Event, Stats};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -9,7 +9,7 @@ use floodweir::backend::{
     Adjust, Answers, Backend, Charge, Check, Keyspace, KeyspaceSpec, Local, MaxWait, OnFailure,
     Pending, Plan, PlanName, PlanSpec, Sharing,
 };
-use floodweir::{Error, Limit, MemoryBudget, OnFull};
+use floodweir::{Algorithm, Error, Limit, MemoryBudget, OnFull};
 
 use crate::answer::{Answer, Receipt};
 use crate::fleet::Fleet;
@@ -19,7 +19,7 @@ use crate::options::check_share;
 /// A keyed limit whose state is in Redis. Limiters of the same name, prefix and application share it, on any node.
 #[derive(Clone)]
 pub struct SharedLimiter {
-    fleet: Fleet,
+    pub(crate) fleet: Fleet,
     inner: Arc<Inner>,
 }
 
@@ -151,7 +151,7 @@ impl SharedLimiter {
         self.decide(key.as_ref(), Check::new(cost).peek())
     }
 
-    fn decide(&self, key: &[u8], check: Check) -> Pending<Answer> {
+    pub(crate) fn decide(&self, key: &[u8], check: Check) -> Pending<Answer> {
         let (mut answers, number) = (Answers::new(), self.number());
         match self.fleet.decide(&[Charge::new(&self.plan(), key, check)], &mut answers) {
             Some(pending) => pending.map(move |answers| Answer::new(answers[0], number)),
@@ -185,7 +185,7 @@ impl SharedLimiter {
         })
     }
 
-    /// Forgets what a key has used. True once Redis has; other nodes follow within a second.
+    /// Forgets what a key has used, its grant and its pause. True once Redis has; other nodes follow within a second.
     pub fn reset(&self, key: impl AsRef<[u8]>) -> Pending<bool> {
         self.fleet.reset(&[&self.plan()], key.as_ref())
     }
@@ -208,8 +208,15 @@ impl SharedLimiter {
         self.plan().limits()[0]
     }
 
-    /// Changes the limit that this node applies. Keys keep what they have used.
+    /// Changes the limit that this node applies. Keys keep what they have used. `concurrent` cannot take the place of
+    /// a rate, nor a rate its place.
     pub fn set_limit(&self, limit: Limit) -> Result<(), Error> {
+        if self.plan().has_permits() != (limit.algorithm() == Algorithm::Concurrent) {
+            return Err(Error::InvalidLimit(format!(
+                "`{}` cannot become `{limit}`; use a limiter with another name",
+                self.limit()
+            )));
+        }
         self.fleet.validate(limit).map(|()| self.change(|spec| spec.limits[0] = limit))
     }
 

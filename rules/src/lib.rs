@@ -31,8 +31,10 @@ mod condition;
 mod config;
 mod decide;
 mod error;
+mod ietf;
 mod key;
 mod ops;
+mod persist;
 mod request;
 mod routing;
 mod rules;
@@ -43,7 +45,7 @@ pub mod tower;
 mod verdict;
 
 pub use floodweir::backend::Pending;
-pub use floodweir::{Clock, Limit, ManualClock, Outcome};
+pub use floodweir::{Anchor, Clock, Limit, ManualClock, Outcome};
 #[cfg(feature = "redis")]
 pub use floodweir_redis::{Credentials, CredentialsProvider};
 
@@ -52,9 +54,9 @@ pub use config::{Config, Entry, Field, schema};
 pub use error::{Error, Problem, UnknownName};
 pub use key::key_label;
 pub use ops::{
-    ClientAddress, Description, EndpointMetrics, Event, Explained, Explanation, KeyState, LeftOut,
-    LimitState, Metrics, Needs, Offender, PolicyMetrics, RedisMetrics, Refusal, RuleDescription,
-    Sample,
+    Account, AccountError, ClientAddress, Description, EndpointMetrics, Event, Explained,
+    Explanation, KeyState, LeftOut, LimitState, Metrics, Needs, Offender, PolicyMetrics,
+    QuotaWarning, RedisMetrics, Refusal, RuleDescription, Sample,
 };
 pub use request::{Call, Fields, Identity, Request, Roles};
 pub use rules::{Hit, Options, Rules};
@@ -65,4 +67,6 @@ pub use verdict::{Header, Mode, Quota, Reason, Verdict};
 #[cfg(all(doctest, feature = "axum"))]
 #[doc = include_str!("../../docs/rules.md")]
 #[doc = include_str!("../../docs/tower.md")]
+#[doc = include_str!("../../docs/quotas.md")]
+#[doc = include_str!("../../docs/concurrency.md")]
 struct Manual;

@@ -153,6 +153,8 @@ pub struct Call<'a> {
     pub plan: &'a [u8],
     /// The customer's own limits, spelled as in [`Identity::limits`].
     pub limit: &'a [u8],
+    /// The customer's billing date, for calendar limits: `2027-01-31`, or `2027-01-31T09:00[Asia/Seoul]`.
+    pub anchor: &'a [u8],
     /// Whether the ticket can refund or settle the charge, which costs an allocation.
     pub refundable: bool,
 }

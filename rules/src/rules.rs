@@ -7,7 +7,8 @@ use floodweir::{Clock, Limit};
 use parking_lot::Mutex;
 
 use crate::decide::{Evaluation, MAX_TARGET, Skip, Stage};
-use crate::state::{RuleSet, Runtime};
+use crate::persist::{self, Saver};
+use crate::state::RuleSet;
 use crate::{
     Call, Config, Error, Identity, Mode, Reason, Request, Signals, Ticket, UnknownName, Verdict,
 };
@@ -19,6 +20,8 @@ pub struct Options {
     pub clock: Clock,
     /// Keeps every rule local, whatever `redis` says.
     pub ignore_redis: bool,
+    /// Neither loads nor saves, whatever `state-file` says.
+    pub ignore_state_file: bool,
     /// Trusts the private ranges if `trusted-proxies` is unset.
     pub trust_private_proxies: bool,
     /// The default of `redis.application`.
@@ -64,8 +67,13 @@ pub struct Rules(Arc<Shared>);
 struct Shared {
     current: ArcSwap<RuleSet>,
     options: Options,
-    /// Whether the rules are closed. It is held through a reload, so that reloads take turns.
-    closed: Mutex<bool>,
+    /// It is held through a reload, so that reloads take turns.
+    life: Mutex<Life>,
+}
+
+struct Life {
+    is_closed: bool,
+    saver: Option<Saver>,
 }
 
 impl Rules {
@@ -76,42 +84,71 @@ impl Rules {
 
     /// Starts the rules with the host's options.
     pub fn with_options(config: Config, options: Options) -> Result<Self, Error> {
-        let runtime = Arc::new(Runtime::new(&options, config.max_memory));
-        let current = ArcSwap::from_pointee(RuleSet::new(config, &options, runtime, None)?);
-        Ok(Self(Arc::new(Shared { current, options, closed: Mutex::new(false) })))
+        let file = persist::lock(&config, &options)?;
+        let set = Arc::new(persist::load(config, &options, file.as_ref())?);
+        let saver = file.map(|file| Saver::start(file, set.clone())).transpose()?;
+        let life = Mutex::new(Life { is_closed: false, saver });
+        Ok(Self(Arc::new(Shared { current: set.into(), options, life })))
     }
 
     /// Replaces the rules in one step. A rule keeps its state by name, and open tickets finish on the old rules.
     /// After an error, the old rules go on.
     pub fn reload(&self, config: Config) -> Result<(), Error> {
-        let closed = self.0.closed.lock();
+        let life = self.0.life.lock();
         let old = self.0.current.load_full();
-        let new = RuleSet::new(config, &self.0.options, old.runtime.clone(), Some(&old))?;
-        if *closed {
+        persist::check_reload(&old.config, &config, &self.0.options)?;
+        let new = Arc::new(RuleSet::new(
+            config,
+            &self.0.options,
+            old.runtime.clone(),
+            (Some(&old), None),
+        )?);
+        if life.is_closed {
             new.connection.close();
         }
-        self.0.current.store(Arc::new(new));
+        self.0.current.store(new.clone());
+        life.saver.iter().for_each(|saver| saver.follow(new.clone()));
         Ok(())
     }
 
-    /// Stops and joins the Redis thread, as dropping the last clone and ticket does. Later calls decide as in an outage.
+    /// Saves and frees the state file, as dropping the last clone does. It also stops and joins the Redis thread, as
+    /// dropping the last clone and ticket does. Later calls decide as in an outage.
     pub fn close(&self) {
-        *self.0.closed.lock() = true;
+        let mut life = self.0.life.lock();
+        life.is_closed = true;
+        let saver = life.saver.take();
+        drop(life);
+        drop(saver);
         self.current().connection.close();
     }
 
-    /// Connects to Redis again after [`close`](Self::close), as a new node. Local rules keep their state.
+    /// After [`close`](Self::close), connects to Redis as a new node, and takes the state file again. Local rules keep
+    /// their state.
     pub fn reopen(&self) -> Result<(), Error> {
-        let mut closed = self.0.closed.lock();
-        if *closed {
+        let mut life = self.0.life.lock();
+        if life.is_closed {
             let old = self.0.current.load_full();
-            let mut new =
-                RuleSet::new(old.config.clone(), &self.0.options, old.runtime.clone(), Some(&old))?;
+            let file = persist::lock(&old.config, &self.0.options)?;
+            let mut new = RuleSet::new(
+                old.config.clone(),
+                &self.0.options,
+                old.runtime.clone(),
+                (Some(&old), None),
+            )?;
             new.generation = old.generation;
-            self.0.current.store(Arc::new(new));
-            *closed = false;
+            let new = Arc::new(new);
+            self.0.current.store(new.clone());
+            *life = Life {
+                is_closed: false,
+                saver: file.map(|file| Saver::start(file, new)).transpose()?,
+            };
         }
         Ok(())
+    }
+
+    /// Saves the state file now, as after a grant that must not be lost. It does nothing if there is none.
+    pub fn save(&self) -> Result<(), Error> {
+        self.0.life.lock().saver.as_ref().map_or(Ok(()), Saver::save)
     }
 
     /// The number of reloads so far.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use floodweir::backend::{Answers, Pending};
 
-use crate::decide::{AuthenticationStep, Evaluation, Progress};
+use crate::decide::{AuthenticationStep, Awaited, Evaluation, Progress};
 use crate::state::RuleSet;
 use crate::{Identity, Reason, Request, Verdict};
 
@@ -18,7 +18,7 @@ use crate::{Identity, Reason, Request, Verdict};
 pub enum State {
     /// Nothing: the verdict stands.
     Done,
-    /// To wait until Redis has answered, which it does or is given up on by the deadline.
+    /// To wait for Redis, until its deadline at the latest, or for a permit, until `max-wait` is over.
     Pending,
     /// To sleep this long, and then call [`Ticket::resume`].
     Sleep(Duration),
@@ -28,7 +28,7 @@ pub enum State {
 ///
 /// Drive it until it is [`State::Done`], with [`wait`](Self::wait), [`ready`](Self::ready) or the steps that they are
 /// made of, and then read its verdict. Dropping it is ending it with an unknown status. If it is dropped before it is
-/// done, it gives back what it was charged.
+/// done, it gives back what it was charged. It holds any permits until it ends, so keep it until the response is complete.
 #[must_use = "a ticket has a verdict"]
 pub struct Ticket {
     verdict: Verdict,
@@ -46,14 +46,39 @@ struct Open {
 impl Open {
     /// Changes what it waits for, keeping count of the sleepers.
     fn advance(&mut self, progress: Progress) -> Progress {
-        let sleeps = |progress: &Progress| i64::from(matches!(progress, Progress::Turn(_)));
+        let sleeps = |progress: &Progress| {
+            i64::from(matches!(
+                progress,
+                Progress::Turn(_) | Progress::Retry(_) | Progress::Pending(Awaited::Permit, _)
+            ))
+        };
         self.set.runtime.count_sleepers(sleeps(&progress) - sleeps(&self.progress));
         mem::replace(&mut self.progress, progress)
+    }
+
+    fn take_answers(&mut self, mut answers: Answers) -> Progress {
+        match self.advance(Progress::Done) {
+            Progress::Pending(Awaited::Pause, _) => self.evaluation.take_turn(&self.set, &answers),
+            Progress::Pending(Awaited::Permit, _) => self.evaluation.wake(&self.set),
+            _ => self.evaluation.take_answers(&self.set, &mut answers),
+        }
+    }
+
+    /// Whether its wait for a permit is over by the rules' clock, which need not be the one that wakes it.
+    fn has_given_up(&self) -> bool {
+        matches!(self.progress, Progress::Pending(Awaited::Permit, _))
+            && self.evaluation.gives_up_at().is_some_and(|end| end <= self.set.runtime.clock.now())
     }
 
     fn needs_identity(&self) -> bool {
         self.evaluation.needs_identity()
             && self.queued.iter().all(|step| matches!(step, AuthenticationStep::FoundPassword))
+    }
+}
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        self.evaluation.release(&self.set);
     }
 }
 
@@ -107,29 +132,31 @@ impl Ticket {
     #[inline]
     fn pending(&mut self) -> Option<&mut Pending<Answers>> {
         match &mut self.open.as_mut()?.progress {
-            Progress::Backend(pending) => Some(pending),
-            Progress::Done | Progress::Turn(_) => None,
+            Progress::Pending(_, pending) => Some(pending),
+            _ => None,
         }
     }
 
     /// Blocks until they have come, and takes them in.
     fn take_answers(&mut self) {
-        self.step(|open| match open.advance(Progress::Done) {
-            Progress::Backend(pending) => open.evaluation.take_answers(&open.set, &pending.wait()),
-            other => other,
-        });
+        let Some(pending) = self.pending() else { return };
+        let answers = mem::replace(pending, Pending::ready(Answers::new())).wait();
+        self.step(|open| open.take_answers(answers));
     }
 
     /// What the ticket needs now. It never blocks, and takes in Redis's answer if that has come.
     #[inline]
     pub fn state(&mut self) -> State {
+        if self.open.as_ref().is_some_and(|open| open.has_given_up()) {
+            self.step(|open| open.take_answers(Answers::new()));
+        }
         while self.pending().is_some_and(|pending| pending.is_ready()) {
             self.take_answers();
         }
         match self.open.as_ref().map(|open| &open.progress) {
             None | Some(Progress::Done) => State::Done,
-            Some(Progress::Turn(wait)) => State::Sleep(*wait),
-            Some(Progress::Backend(_)) => State::Pending,
+            Some(Progress::Turn(wait) | Progress::Retry(wait)) => State::Sleep(*wait),
+            Some(Progress::Pending(..)) => State::Pending,
         }
     }
 
@@ -138,13 +165,13 @@ impl Ticket {
     pub fn poll(&mut self, context: &mut Context<'_>) -> Poll<State> {
         while let Some(pending) = self.pending() {
             let answers = std::task::ready!(Pin::new(pending).poll(context));
-            self.step(|open| open.evaluation.take_answers(&open.set, &answers));
+            self.step(|open| open.take_answers(answers));
         }
         Poll::Ready(self.state())
     }
 
     /// Calls `signal` once, when the ticket is worth asking for its [`state`](Self::state) again: at once, or later on
-    /// the Redis thread. It must be short, and must not block.
+    /// another thread. It must be short, and must not block.
     pub fn on_ready(&mut self, signal: impl FnOnce() + Send + 'static) {
         match self.pending() {
             Some(pending) => pending.notify(signal),
@@ -155,10 +182,13 @@ impl Ticket {
     /// Goes on after [`State::Sleep`].
     pub fn resume(&mut self) -> State {
         if let State::Sleep(slept) = self.state() {
-            self.step(|Open { set, evaluation, .. }| {
+            self.step(|Open { set, evaluation, progress, .. }| {
                 evaluation.waited += slept;
-                evaluation.take_turn(set);
-                Progress::Done
+                if matches!(progress, Progress::Retry(_)) {
+                    evaluation.charge(set)
+                } else {
+                    evaluation.look_for_pause(set)
+                }
             });
         }
         self.state()
@@ -202,6 +232,27 @@ impl Ticket {
     #[inline]
     pub fn is_open(&self) -> bool {
         self.open.is_some()
+    }
+
+    /// Whether it holds permits of a `concurrent` limit.
+    #[inline]
+    pub fn holds_permits(&self) -> bool {
+        self.open.as_ref().is_some_and(|open| open.evaluation.holds_permits())
+    }
+
+    /// Releases its permits ahead of [`end`](Self::end), for a host that keeps it open after the response is complete.
+    pub fn release(&mut self) {
+        if let Some(open) =
+            self.open.as_mut().filter(|open| matches!(open.progress, Progress::Done))
+        {
+            open.evaluation.release(&open.set);
+        }
+    }
+
+    /// While it waits for a permit: when that is over, on the rules' clock. For a host whose clock is manual.
+    #[doc(hidden)]
+    pub fn gives_up_at(&self) -> Option<Duration> {
+        self.open.as_ref()?.evaluation.gives_up_at()
     }
 
     /// Whether some rule waits for [`identify`](Self::identify).
@@ -295,6 +346,7 @@ impl Ticket {
 fn close(mut open: Box<Open>, status: Option<u16>, actual_cost: Option<u64>) {
     let progress = open.advance(Progress::Done);
     let Open { set, evaluation, .. } = &mut *open;
+    evaluation.leave_queue();
     let is_unidentified = matches!(progress, Progress::Done) && evaluation.needs_identity();
     if is_unidentified {
         evaluation.count(set, None);
@@ -307,9 +359,10 @@ fn close(mut open: Box<Open>, status: Option<u16>, actual_cost: Option<u64>) {
                 evaluation.authenticate(set, AuthenticationStep::Unauthenticated(status));
             }
         }
-        (Progress::Backend(pending), _) => {
-            pending.on_ready(move |answers| open.evaluation.abandon(&open.set, &answers))
-        }
+        (Progress::Pending(Awaited::Charges, pending), _) => pending.on_ready(move |answers| {
+            let Open { set, evaluation, .. } = &mut *open;
+            evaluation.abandon(set, &answers);
+        }),
         _ => evaluation.refund(set, |_| true),
     }
 }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use floodweir::Limit;
+use crate::ietf;
 
 pub(crate) const PROBLEM_JSON: &str = "application/problem+json";
 
@@ -48,13 +48,23 @@ pub enum Reason {
     Malformed,
     /// Redis is down, and only this node's share of the limit is used up.
     Degraded,
+    /// Its key's calls are held for a while.
+    Paused,
 }
 
 impl Reason {
     /// The word in logs and response bodies.
     pub fn as_str(self) -> &'static str {
-        ["allowed", "limited", "too-costly", "banned", "unavailable", "malformed", "degraded"]
-            [self as usize]
+        [
+            "allowed",
+            "limited",
+            "too-costly",
+            "banned",
+            "unavailable",
+            "malformed",
+            "degraded",
+            "paused",
+        ][self as usize]
     }
 }
 
@@ -131,8 +141,7 @@ pub(crate) struct Figures {
     pub capacity: u64,
     pub remaining: u64,
     pub reset_ns: u64,
-    /// Until more than `remaining` is available; 0 if all is, or nobody asked.
-    pub more_ns: u64,
+    /// On the wall clock.
     pub now: u64,
 }
 
@@ -140,8 +149,7 @@ pub(crate) struct Figures {
 #[derive(Clone, Debug)]
 pub(crate) struct Detail {
     pub rule: Arc<str>,
-    /// The limit to describe in the IETF's fields.
-    pub ietf: Option<Limit>,
+    pub ietf: Option<ietf::Fields>,
     pub warning: Option<Box<str>>,
 }
 
@@ -171,7 +179,11 @@ impl Verdict {
     pub fn status(&self) -> u16 {
         match self.reason {
             Reason::Allowed => 200,
-            Reason::Limited | Reason::TooCostly | Reason::Banned | Reason::Degraded => 429,
+            Reason::Limited
+            | Reason::TooCostly
+            | Reason::Banned
+            | Reason::Degraded
+            | Reason::Paused => 429,
             Reason::Unavailable => 503,
             Reason::Malformed if self.detail.is_some() => 400,
             Reason::Malformed => 414,
@@ -265,21 +277,10 @@ impl Verdict {
         if let Some(warning) = &detail.warning {
             visit(Header::Warning, warning);
         }
-        let (Some(limit), Some(quota)) = (detail.ietf, self.quota()) else { return };
-        let seconds = |time: Duration| time.as_nanos().div_ceil(1_000_000_000);
-        // The draft has whole seconds only, and at most 15 digits.
-        let window = seconds(limit.period());
-        let amount = (u128::from(limit.amount()) * window * 1_000_000_000
-            / limit.period().as_nanos())
-        .min(999_999_999_999_999);
-        let wait =
-            seconds(self.retry_after().unwrap_or(Duration::from_nanos(self.figures.more_ns)));
-        let mut text = arrayvec::ArrayString::<128>::new();
-        let _ = write!(text, "\"{}\";q={amount};w={window}", detail.rule);
-        visit(Header::RateLimitPolicy, &text);
-        text.clear();
-        let _ = write!(text, "\"{}\";r={};t={wait}", detail.rule, quota.remaining);
-        visit(Header::RateLimit, &text);
+        if let Some(fields) = &detail.ietf {
+            visit(Header::RateLimitPolicy, &fields.policy);
+            visit(Header::RateLimit, &fields.state);
+        }
     }
 
     /// The RFC 9457 body of a refusal. It holds none of the client's text. Empty if the request passes.
@@ -300,6 +301,9 @@ impl Verdict {
                 "Too Many Requests",
                 "The rate limit cannot be checked in full at the moment.",
             ),
+            (429, Reason::Paused) => {
+                (QUOTA, "Too Many Requests", "Requests are paused for a while.")
+            }
             (429, _) => (QUOTA, "Too Many Requests", "The rate limit is used up."),
             (503, _) => (
                 "about:blank",
@@ -323,7 +327,9 @@ impl Verdict {
         if let Some(rule) = self.rule() {
             let _ = write!(body, r#","rule":"{rule}""#);
             if status == 429 {
-                let _ = write!(body, r#","violated-policies":["{rule}"]"#);
+                let listed = self.detail.as_ref().and_then(|detail| detail.ietf.as_ref());
+                let names = listed.map_or(rule.into(), |fields| fields.violated.join("\",\""));
+                let _ = write!(body, r#","violated-policies":["{names}"]"#);
             }
         }
         if let Some(seconds) = self.retry_after_secs() {

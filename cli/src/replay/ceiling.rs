@@ -211,6 +211,7 @@ impl Load {
             }
             _ if cost == 0 => return,
             Algorithm::SlidingLog => last + period,
+            Algorithm::Calendar | Algorithm::Concurrent => last + 2 * period,
             Algorithm::FixedWindow => last - last % period + period,
             Algorithm::SlidingCounter => last - last % period + 2 * period,
         };

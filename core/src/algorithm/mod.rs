@@ -7,6 +7,7 @@ mod bucket;
 mod fixed_window;
 mod log;
 mod params;
+mod permits;
 mod sliding_counter;
 mod sliding_log;
 mod window;
@@ -15,12 +16,14 @@ pub(crate) use bucket::Bucket;
 pub(crate) use fixed_window::FixedWindow;
 pub(crate) use log::Log;
 pub(crate) use params::Params;
+pub(crate) use permits::{PERMIT_RETRY, Permits};
 pub(crate) use sliding_counter::SlidingCounter;
 pub(crate) use sliding_log::SlidingLog;
 pub use window::Counts;
 
 use crate::Receipt;
 
+const SECOND: u64 = 1_000_000_000;
 /// An overdraft keeps a key out for at most this long, about 146 years, so that times fit a `u64`.
 const MAX_DEBT: u64 = 1 << 62;
 
@@ -33,10 +36,10 @@ pub(crate) trait Meter {
     fn time_until_used(&self, used: u64) -> u64;
 
     /// The time until the turn of a call that has to `wait` for room, and comes after those that
-    /// wait already.
+    /// wait already. `None` if no turn can be promised.
     #[inline(always)]
-    fn turn(&self, _cost: u64, wait: u64) -> u64 {
-        wait
+    fn turn(&self, _cost: u64, wait: u64) -> Option<u64> {
+        Some(wait)
     }
 
     /// Charges `cost` for a call that needs room for `need`, and goes ahead after `turn`.
@@ -60,6 +63,22 @@ pub(crate) trait Meter {
     /// Takes on the figures of a decision that was made elsewhere, for the whole limit.
     fn restore(&mut self, remaining: u64, reset_after: u64);
 
+    /// Adds to what the current window holds, and says whether it could.
+    fn grant(&mut self, _amount: u64) -> bool {
+        false
+    }
+
+    /// What has been added to the current window.
+    #[inline(always)]
+    fn granted(&self) -> u64 {
+        0
+    }
+
+    /// The time until the current window ends, for the algorithms that start over then.
+    fn window_left(&self) -> u64 {
+        0
+    }
+
     /// The largest cost that passes now.
     fn remaining(&self) -> u64;
 
@@ -73,6 +92,12 @@ pub(crate) trait Meter {
 /// A meter whose whole state fits in a slot of the key table.
 pub(crate) trait Packed: Meter {
     fn state(&self) -> u128;
+
+    /// Whether opening it moved its window's end, which has to be stored even if nothing is charged.
+    #[inline(always)]
+    fn is_redated(&self) -> bool {
+        false
+    }
 }
 
 /// Division that rounds up and saturates, by the CPU's own instruction where the dividend allows.

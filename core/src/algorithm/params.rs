@@ -1,6 +1,9 @@
-use super::{MAX_DEBT, saturate, times};
+use std::time::Duration;
+
+use super::{MAX_DEBT, SECOND, saturate, times};
+use crate::calendar::Calendar;
 use crate::clock::nanos;
-use crate::{Algorithm, Limit};
+use crate::{Algorithm, Anchor, CalendarUnit, Limit};
 
 /// A bucket's step is at least this many ticks, so that scaling it is right to a part in a million.
 const FINEST_STEP: u64 = 1_000_000;
@@ -24,6 +27,9 @@ pub(crate) struct Params {
     pub(crate) ticks_per_ns: u64,
     pub(crate) step: u64,
     pub(crate) room: u128,
+    pub(crate) anchor: Anchor,
+    /// As in [`Clock::wall_offset`](crate::Clock), when these were read.
+    pub(crate) wall_offset: i64,
 }
 
 impl Params {
@@ -47,15 +53,58 @@ impl Params {
             let share = amount as f64 * factor * (1.0 + 4.0 * f64::EPSILON);
             ticks_per_ns = 1;
             room = (share as u128).max(1);
-            step = (1.0 / share).ceil() as u64;
+            // A permit returns as it was taken, whatever the scale by then.
+            step = if algorithm == Algorithm::Concurrent { 1 } else { (1.0 / share).ceil() as u64 };
         }
-        let family = limit.family();
-        Self { algorithm, id: 0, family, scale, capacity, period, ticks_per_ns, step, room }
+        let (family, anchor, wall_offset) =
+            (limit.family(), limit.anchor().unwrap_or(Anchor::DEFAULT), 0);
+        Self {
+            algorithm,
+            id: 0,
+            family,
+            scale,
+            capacity,
+            period,
+            ticks_per_ns,
+            step,
+            room,
+            anchor,
+            wall_offset,
+        }
+    }
+
+    pub(crate) fn with_anchor(self, own: Option<Anchor>) -> Self {
+        Self {
+            anchor: own.filter(|_| self.algorithm == Algorithm::Calendar).unwrap_or(self.anchor),
+            ..self
+        }
+    }
+
+    /// What the wall clock shows at `now`.
+    #[inline(always)]
+    pub(super) fn wall(&self, now: u64) -> u64 {
+        now.saturating_add_signed(self.wall_offset)
+    }
+
+    /// The unit of a window's number.
+    #[inline(always)]
+    pub(super) fn window_tick(&self) -> u64 {
+        if self.algorithm == Algorithm::Calendar { SECOND } else { self.period }
+    }
+
+    /// A calendar limit's windows, from a key's own anchor if it has one.
+    pub(super) fn calendar(&self, own: Option<Anchor>) -> Calendar {
+        let unit = CalendarUnit::with_length(Duration::from_nanos(self.period));
+        Calendar { unit: unit.unwrap_or(CalendarUnit::Day), anchor: own.unwrap_or(self.anchor) }
     }
 
     /// How many bits a state takes.
     pub(crate) fn state_bits(&self) -> u32 {
-        if self.algorithm.is_bucket() { 128 - self.ticks_per_ns.leading_zeros() } else { 128 }
+        match self.algorithm {
+            Algorithm::Gcra | Algorithm::LeakyBucket => 128 - self.ticks_per_ns.leading_zeros(),
+            Algorithm::Concurrent => 64,
+            _ => 128,
+        }
     }
 
     /// The room that a call needs in order to pass. A cost above a scaled-down limit passes when

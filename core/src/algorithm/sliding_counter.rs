@@ -2,16 +2,16 @@
 //!
 //! Costs are whole numbers, so rounding that weight up gives the same answers as not rounding it.
 
-use super::window::Window;
-use super::{MAX_DEBT, Meter, Packed, Params, div_down, div_up, rank, times};
-use crate::Receipt;
+use super::window::{Counts, Window};
+use super::{MAX_DEBT, Meter, Packed, Params, div_down, div_up, rank, saturate, times};
+use crate::{Algorithm, Receipt};
 
 pub(crate) struct SlidingCounter<'r>(Window<'r>);
 
 impl<'r> SlidingCounter<'r> {
     #[inline(always)]
     pub(crate) fn open(params: &'r Params, state: u128, now: u64) -> Self {
-        Self(Window::open(params, state, now))
+        Self(Window::open(params, Counts::unpack(state, Algorithm::SlidingCounter), now))
     }
 
     #[inline(always)]
@@ -25,7 +25,7 @@ impl<'r> SlidingCounter<'r> {
 
     /// The same counts under another amount for the same period.
     pub(crate) fn convert(&self, to: &'r Params, now: u64) -> Self {
-        let (mut window, (used, debt)) = (Window::open(to, 0, now), self.0.used());
+        let (mut window, (used, debt)) = (Window::open(to, Counts::default(), now), self.0.used());
         window.counts.previous = self.0.counts.previous;
         window.set_used(used, debt);
         Self(window)
@@ -76,10 +76,10 @@ impl Meter for SlidingCounter<'_> {
 
     /// The windows that the call skips count as full, and so weigh more on the one that it gets.
     #[inline(always)]
-    fn turn(&self, cost: u64, wait: u64) -> u64 {
+    fn turn(&self, cost: u64, wait: u64) -> Option<u64> {
         let mut filled = Self(self.0);
         filled.0.join_queue(cost, 0);
-        filled.wait(cost).max(wait)
+        Some(filled.wait(cost).max(wait))
     }
 
     #[inline(always)]
@@ -93,7 +93,16 @@ impl Meter for SlidingCounter<'_> {
     }
 
     fn refund(&mut self, receipt: &Receipt, cost: u64) {
-        self.0.refund(receipt, cost, 2);
+        let Window { params, counts, .. } = self.0;
+        let units = saturate(times(cost, receipt.step.min(params.step)));
+        let charged_to = (receipt.recovers_at / params.period).saturating_sub(2);
+        let last = counts.number + self.0.windows_until(0).saturating_sub(1);
+        if charged_to + 1 == counts.number {
+            self.0.counts.previous = counts.previous.saturating_sub(units);
+        // Room that is freed ahead of a queue would be handed out behind it, in a window that is full.
+        } else if charged_to >= if counts.queued { last } else { counts.number } {
+            self.0.take_off(units);
+        }
     }
 
     fn take_back(&mut self, cost: u64) {

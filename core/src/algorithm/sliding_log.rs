@@ -46,8 +46,8 @@ impl Meter for SlidingLog<'_> {
         self.time_until_held(self.units(used))
     }
 
-    fn turn(&self, _cost: u64, wait: u64) -> u64 {
-        wait.max(self.log.newest().saturating_sub(self.now))
+    fn turn(&self, _cost: u64, wait: u64) -> Option<u64> {
+        Some(wait.max(self.log.newest().saturating_sub(self.now)))
     }
 
     fn charge_turn(&mut self, _need: u64, cost: u64, turn: u64) {

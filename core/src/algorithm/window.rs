@@ -1,21 +1,24 @@
-//! The counts of this window and the one before, which the fixed window and the sliding counter share.
+//! The counts of this window and the one before, which the fixed and calendar windows and the sliding counter share.
 //!
 //! Only an overdraft carries into later windows: a count that is above the limit because the limit
 //! was lowered does not. Callers who wait for a later window are such an overdraft too.
 
 use super::{MAX_DEBT, Params, saturate, times};
-use crate::Receipt;
+use crate::Algorithm;
 
 const MAX_PREVIOUS: u64 = (1 << 40) - 1;
+pub(super) const MAX_GRANTED: u64 = 1_000_000_000_000;
 const MAX_CURRENT: u64 = (1 << 42) - 1;
 
-/// The state of a fixed window or a sliding counter.
+/// The state of a fixed or calendar window, or of a sliding counter.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
-    /// How many periods lie between the Unix epoch and the window.
+    /// How many periods lie between the Unix epoch and the window. For a calendar window, its last second.
     pub number: u64,
-    /// The count of the window before.
+    /// The count of the window before, which only a sliding counter keeps.
     pub previous: u64,
+    /// What was added to the window's amount, which a sliding counter does not allow.
+    pub granted: u64,
     /// The count of the window.
     pub current: u64,
     /// Whether the part of `current` above the amount carries into later windows.
@@ -26,10 +29,13 @@ pub struct Counts {
 
 impl Counts {
     #[inline(always)]
-    pub(crate) fn unpack(state: u128) -> Self {
+    pub(crate) fn unpack(state: u128, algorithm: Algorithm) -> Self {
+        let (either, slides) =
+            ((state >> 44) as u64 & MAX_PREVIOUS, algorithm == Algorithm::SlidingCounter);
         Self {
             number: (state >> 84) as u64,
-            previous: (state >> 44) as u64 & MAX_PREVIOUS,
+            previous: if slides { either } else { 0 },
+            granted: if slides { 0 } else { either },
             current: (state >> 2) as u64 & MAX_CURRENT,
             queued: state & 2 != 0,
             overdrawn: state & 1 != 0,
@@ -39,16 +45,17 @@ impl Counts {
     #[inline(always)]
     pub(crate) fn pack(&self) -> u128 {
         u128::from(self.number) << 84
-            | u128::from(self.previous) << 44
+            | u128::from(self.previous | self.granted) << 44
             | u128::from(self.current) << 2
             | u128::from(self.queued) << 1
             | u128::from(self.overdrawn)
     }
 
     /// Cuts figures from outside down to what a state can hold.
-    pub(crate) fn clamped(self, period: u64) -> Self {
+    pub(crate) fn clamped(self, params: &Params) -> Self {
         Self {
-            number: self.number.min(crate::clock::END_OF_TIME / period),
+            number: self.number.min(crate::clock::END_OF_TIME / params.window_tick()),
+            granted: self.granted.min(MAX_GRANTED),
             previous: self.previous.min(MAX_PREVIOUS),
             current: self.current.min(MAX_CURRENT),
             ..self
@@ -66,8 +73,7 @@ pub(super) struct Window<'r> {
 
 impl<'r> Window<'r> {
     #[inline(always)]
-    pub(super) fn open(params: &'r Params, state: u128, now: u64) -> Self {
-        let counts = Counts::unpack(state);
+    pub(super) fn open(params: &'r Params, counts: Counts, now: u64) -> Self {
         // A clock reading from before the stored window counts toward that window.
         let left = ((counts.number + 1) * params.period).saturating_sub(now);
         let stored = Self { params, left, counts };
@@ -76,6 +82,12 @@ impl<'r> Window<'r> {
         }
         let left = params.period - now % params.period;
         Self { left, ..stored.later(now / params.period - counts.number) }
+    }
+
+    /// What this window holds.
+    #[inline(always)]
+    pub(super) fn room(&self) -> u64 {
+        self.params.share() + self.counts.granted
     }
 
     /// The counts `windows` from now, if nothing more is charged.
@@ -87,13 +99,19 @@ impl<'r> Window<'r> {
         let (share, was) = (self.params.share(), &self.counts);
         let owed_after = |windows: u64| match windows {
             0 => was.current,
-            _ if was.overdrawn => was.current.saturating_sub(windows.saturating_mul(share)),
+            _ if was.overdrawn => was
+                .current
+                .saturating_sub(was.granted)
+                .saturating_sub(windows.saturating_mul(share)),
             _ => 0,
         };
-        let (previous, current) = (owed_after(windows - 1), owed_after(windows));
+        let slides = self.params.algorithm == Algorithm::SlidingCounter;
+        let (previous, current) =
+            (if slides { owed_after(windows - 1) } else { 0 }, owed_after(windows));
         let counts = Counts {
             number: was.number + windows,
             previous: previous.min(if was.overdrawn { share } else { MAX_PREVIOUS }),
+            granted: 0,
             current,
             overdrawn: current > share,
             queued: was.queued && current > share,
@@ -102,13 +120,25 @@ impl<'r> Window<'r> {
         Self { params: self.params, left, counts }
     }
 
-    /// How many windows must start before the current count is down to `count`.
+    /// How many windows must start before the current count, less any grant, is down to `count`.
     #[inline(always)]
     pub(super) fn windows_until(&self, count: u64) -> u64 {
-        match self.counts.current.saturating_sub(count) {
-            excess if self.counts.overdrawn => excess.div_ceil(self.params.share()),
-            excess => excess.min(1),
-        }
+        self.windows_to_shed(
+            self.counts.current.saturating_sub(count.saturating_add(self.counts.granted)),
+        )
+    }
+
+    /// How many windows must start before a cost passes.
+    #[inline(always)]
+    pub(super) fn windows_until_fits(&self, cost: u64) -> u64 {
+        self.windows_to_shed(
+            (self.counts.current + self.params.need(cost) as u64).saturating_sub(self.room()),
+        )
+    }
+
+    #[inline(always)]
+    fn windows_to_shed(&self, excess: u64) -> u64 {
+        if self.counts.overdrawn { excess.div_ceil(self.params.share()) } else { excess.min(1) }
     }
 
     /// The time until `windows` more have started.
@@ -125,38 +155,24 @@ impl<'r> Window<'r> {
 
     #[inline(always)]
     pub(super) fn add(&mut self, units: u128) {
-        let counts = &mut self.counts;
+        let (room, counts) = (self.room(), &mut self.counts);
         counts.current = saturate(units.saturating_add(counts.current.into())).min(MAX_CURRENT);
-        counts.overdrawn = counts.current > self.params.share();
+        counts.overdrawn = counts.current > room;
     }
 
     /// Charges `cost` to the first window with room for `need`. The windows before it count as
     /// full, so that no part of the cost lands in them and nobody overtakes.
     #[inline(always)]
     pub(super) fn join_queue(&mut self, need: u64, cost: u64) {
-        let share = self.params.share();
-        let skipped = self.windows_until(share - self.params.need(need) as u64);
+        let skipped = self.windows_until_fits(need);
         if skipped > 0 {
             let carried = if self.counts.overdrawn { self.counts.current } else { 0 };
-            self.counts.current = carried.max(skipped.saturating_mul(share));
+            let full =
+                skipped.saturating_mul(self.params.share()).saturating_add(self.counts.granted);
+            self.counts.current = carried.max(full);
             self.counts.queued = true;
         }
         self.add(times(cost, self.params.step));
-    }
-
-    /// Takes `cost` off the window that it was charged to, unless that ended before the previous one.
-    /// A charge counts for `lifetime` windows.
-    pub(super) fn refund(&mut self, receipt: &Receipt, cost: u64, lifetime: u64) {
-        let units = saturate(times(cost, receipt.step.min(self.params.step)));
-        let charged_to = (receipt.recovers_at / self.params.period).saturating_sub(lifetime);
-        let last = self.counts.number + self.windows_until(0).saturating_sub(1);
-        let counts = &mut self.counts;
-        if charged_to + 1 == counts.number {
-            counts.previous = counts.previous.saturating_sub(units);
-        // Room that is freed ahead of a queue would be handed out behind it, in a window that is full.
-        } else if charged_to >= if counts.queued { last } else { counts.number } {
-            self.take_off(units);
-        }
     }
 
     pub(super) fn take_back(&mut self, cost: u64) {
@@ -166,16 +182,16 @@ impl<'r> Window<'r> {
         self.take_off(units);
     }
 
-    fn take_off(&mut self, units: u64) {
-        let counts = &mut self.counts;
+    pub(super) fn take_off(&mut self, units: u64) {
+        let (room, counts) = (self.room(), &mut self.counts);
         counts.current = counts.current.saturating_sub(units);
-        counts.overdrawn &= counts.current > self.params.share();
+        counts.overdrawn &= counts.current > room;
         counts.queued &= counts.overdrawn;
     }
 
     pub(super) fn set_used(&mut self, used: u64, debt: u64) {
         let used = saturate(times(used, self.params.step)).min(MAX_CURRENT);
-        self.counts.current = if debt == 0 { used } else { used.min(self.params.share()) };
+        self.counts.current = if debt == 0 { used } else { used.min(self.room()) };
         if debt > 0 {
             self.add(times(debt, self.params.step));
         }
@@ -184,7 +200,7 @@ impl<'r> Window<'r> {
     /// Sets the counts, with `full_windows` of debt on top of `current`.
     pub(super) fn set(&mut self, previous: u64, current: u64, full_windows: u64) {
         let previous = previous.min(MAX_PREVIOUS);
-        self.counts = Counts { previous, current, queued: false, ..self.counts };
+        self.counts = Counts { previous, current, granted: 0, queued: false, ..self.counts };
         self.add(times(full_windows, self.params.share()));
     }
 
@@ -197,7 +213,7 @@ impl<'r> Window<'r> {
     /// The cost in the current count, and the debt beyond it.
     pub(super) fn used(&self) -> (u64, u64) {
         let Counts { current, overdrawn, .. } = self.counts;
-        let debt = if overdrawn { current.saturating_sub(self.params.share()) } else { 0 };
+        let debt = if overdrawn { current.saturating_sub(self.room()) } else { 0 };
         ((current - debt).div_ceil(self.params.step), debt / self.params.step)
     }
 }

@@ -4,15 +4,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::{
-    Check, Expiring, ExpiringMap, Keyspace, KeyspaceSpec, Plan, PlanName, PlanSpec, Sharing,
-};
+use super::plan::{Keyspace, KeyspaceSpec, Plan, PlanName, PlanSpec, Sharing};
 use crate::clock::nanos;
-use crate::{Error, Limit, OnFull};
+use crate::expiring::{Expiring, ExpiringMap};
+use crate::operation::Check;
+use crate::state_file::StateWriter;
+use crate::{Algorithm, Error, Limit, OnFull};
 
 const LONGEST: Duration = Duration::from_secs(100 * 366 * 86_400);
 /// The pool in which refusals are counted.
 const REFUSALS: u32 = 1;
+/// Its parts of a state file, after the rule's own name.
+const REFUSALS_PART: &str = "/refusals";
+const BANS_PART: &str = "/bans";
 
 /// A key's latest ban. Times are Unix nanoseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -54,6 +58,11 @@ impl Ban {
                 "a ban needs 1 to 64 durations, each from 1 ms to 100 years".into(),
             ));
         }
+        if matches!(after.algorithm(), Algorithm::Calendar | Algorithm::Concurrent) {
+            return Err(Error::InvalidSetting(format!(
+                "a ban counts refusals over a length of time, such as `20/m`, and not as `{after}`"
+            )));
+        }
         let spec = PlanSpec { name, limits: vec![after], pooled_with: None, sharing };
         let (keyspace, keys) = match old {
             Some(old) if *old.refusals.spec() == spec && old.lengths == lengths => {
@@ -61,9 +70,15 @@ impl Ban {
             }
             Some(old) => (old.refusals.keyspace().clone(), old.keys.clone()),
             None => {
-                let keyspace = Keyspace::new(KeyspaceSpec { on_full: OnFull::Evict, ..keyspace })?;
-                let map = ExpiringMap::beside(&keyspace, OnFull::Refuse);
-                (keyspace, Arc::new(Banned { map, last_end: 0.into() }))
+                let [saved, bans] = [REFUSALS_PART, BANS_PART]
+                    .map(|part| keyspace.saved.as_ref().map(|saved| saved.part(part)));
+                let keyspace =
+                    Keyspace::new(KeyspaceSpec { on_full: OnFull::Evict, saved, ..keyspace })?;
+                let map = keyspace.map_beside(OnFull::Refuse);
+                let last_end = bans
+                    .map_or(Ok(0), |bans| bans.load_times(&map, &keyspace.spec().clock))?
+                    .into();
+                (keyspace, Arc::new(Banned { map, last_end }))
             }
         };
         Ok(Arc::new(Self {
@@ -87,6 +102,12 @@ impl Ban {
     pub fn set_max_keys(&self, max_keys: u64) {
         self.refusals.keyspace().set_bounds(max_keys, 1, OnFull::Evict);
         self.keys.map.set_max_keys(max_keys);
+    }
+
+    /// Writes its state to a state file, below the part with this name.
+    pub fn save(&self, part: &str, out: &mut StateWriter) -> std::io::Result<()> {
+        self.refusals.keyspace().save(&[part, REFUSALS_PART].concat(), out)?;
+        out.write_times(&[part, BANS_PART].concat(), &self.keys.map)
     }
 
     /// Its memory in this process.

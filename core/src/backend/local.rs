@@ -5,10 +5,11 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{
-    Adjust, Answer, Answers, Backend, Ban, Charge, Check, ENFORCING, Origin, Pending, Plan,
-    Receipt, Status, with_ranges,
+    Adjust, Answer, Answers, Backend, Ban, Charge, Check, ENFORCING, Grant, Origin, Pending, Plan,
+    Receipt, Status, Wants, with_ranges,
 };
 use crate::batch::{self, Part};
+use crate::operation::Measure;
 use crate::{Decision, Limit, table};
 
 /// Keeps every keyspace in this process. Its answers are always ready.
@@ -20,6 +21,7 @@ impl Backend for Local {
     fn decide(&self, charges: &[Charge<'_>], answers: &mut Answers) -> Option<Pending<Answers>> {
         if let [charge @ Charge { ban: None, only_if_known: false, .. }] = charges
             && let [handle] = &*charge.plan.handles
+            && handle.store.pauses.is_empty()
         {
             let decision = handle.run_inline(charge.digest ^ handle.salt, charge.check);
             answers.push(answer_of(charge, 0, decision));
@@ -56,6 +58,16 @@ impl Backend for Local {
         Pending::ready(true)
     }
 
+    fn grant(&self, plan: &Arc<Plan>, limit: usize, key: &[u8], grant: Grant) -> Pending<bool> {
+        let handle = &plan.handles[limit];
+        Pending::ready(handle.run(plan.keyspace().digest(key) ^ handle.salt, grant))
+    }
+
+    fn pause(&self, plan: &Arc<Plan>, key: &[u8], length: u64) -> Pending<bool> {
+        plan.keyspace().pause(plan.keyspace().digest(key), length, false);
+        Pending::ready(true)
+    }
+
     fn lift(&self, ban: &Arc<Ban>, key: &[u8]) -> Pending<bool> {
         ban.forget(ban.refusals().keyspace().digest(key));
         Pending::ready(true)
@@ -81,8 +93,11 @@ pub fn check(charges: &[Charge<'_>], answers: &mut [Answer]) -> bool {
 
 #[inline]
 fn check_group(charges: &[Charge<'_>], answers: &mut [Answer], group: u32) -> bool {
-    let (mut parts, mut bans) =
-        (SmallVec::<[Part<'_>; 6]>::new(), SmallVec::<[(usize, u64); 2]>::new());
+    // For each key that is paused or banned: where its answers start, and what is left of each.
+    let (mut parts, mut held) = (
+        SmallVec::<[Part<'_>; 6]>::new(),
+        SmallVec::<[(usize, Option<u64>, Option<u64>); 2]>::new(),
+    );
     let is_open = |charge: &Charge<'_>, answers: &[Answer]| {
         charge.group == group
             && answers.first().is_some_and(|answer| answer.status == Status::Undecided)
@@ -93,9 +108,11 @@ fn check_group(charges: &[Charge<'_>], answers: &mut [Answer], group: u32) -> bo
             // Such a key is known only to a backend that outlives this process.
             let check = if charge.only_if_known { Check::new(0) } else { charge.check };
             charging &= charge.check.charges;
-            bans.extend(
-                charge.ban.and_then(|ban| ban.left(charge.digest)).map(|left| (range.start, left)),
-            );
+            let pause = charge.plan.keyspace().paused_for(charge.digest);
+            let ban = charge.ban.and_then(|ban| ban.left(charge.digest));
+            if pause.or(ban).is_some() {
+                held.push((range.start, pause, ban));
+            }
             for handle in &charge.plan.handles {
                 parts.push(Part::new(handle, charge.digest ^ handle.salt, check));
             }
@@ -103,18 +120,21 @@ fn check_group(charges: &[Charge<'_>], answers: &mut [Answer], group: u32) -> bo
             charging &= !answers[range].iter().any(Answer::refuses);
         }
     }
-    let passed = match charging && bans.is_empty() {
+    let passed = match charging && held.is_empty() {
         _ if parts.is_empty() => return true,
         true => batch::charge(&mut parts),
-        false => batch::peek(&mut parts) && bans.is_empty(),
+        false => batch::peek(&mut parts) && held.is_empty(),
     };
     let mut parts = parts.iter();
     for (charge, range) in with_ranges(charges) {
         if is_open(charge, &answers[range.clone()]) {
-            let ban = bans.iter().find(|(start, _)| *start == range.start);
+            let hold = held.iter().find(|(start, ..)| *start == range.start);
             for ((answer, part), limit) in answers[range].iter_mut().zip(&mut parts).zip(0..) {
                 *answer = answer_of(charge, limit, part.decision);
-                ban.into_iter().for_each(|&(_, left)| answer.ban(left));
+                if let Some(&(_, pause, ban)) = hold {
+                    pause.into_iter().for_each(|left| answer.pause(left));
+                    ban.into_iter().for_each(|left| answer.ban(left));
+                }
             }
         }
     }
@@ -129,9 +149,14 @@ fn answer_of(charge: &Charge<'_>, limit: usize, mut decision: Decision) -> Answe
         decision.receipt.digest = charge.digest;
     }
     let mut answer = Answer::new(decision, Origin::Holder);
-    if charge.wants_more_after {
-        let more = Check::new(decision.remaining + 1).peek();
-        answer.more_after = handle.run(charge.digest ^ handle.salt, more).retry_after_ns();
+    let (digest, anchor) = (charge.digest ^ handle.salt, charge.check.anchor);
+    match charge.wants {
+        Wants::Nothing => {}
+        Wants::MoreAfter => {
+            let more = Check { anchor, ..Check::new(decision.remaining + 1).peek() };
+            answer.more_after = handle.run(digest, more).retry_after_ns();
+        }
+        Wants::Usage => answer.set_usage(handle.run(digest, Measure(anchor))),
     }
     answer
 }
@@ -147,7 +172,9 @@ pub fn strike(charges: &[Charge<'_>], answers: &mut [Answer], chosen: impl Fn(us
             .filter(|(other, _)| shares_ban(other))
             .flat_map(|(_, range)| range);
         if !charges[..index].iter().any(shares_ban)
-            && same.clone().any(|at| answers[at].is_strike())
+            && with_ranges(charges).any(|(other, range)| {
+                other.strikes && shares_ban(other) && answers[range].iter().any(Answer::is_strike)
+            })
             && let Some(length) = ban.strike(charge.digest)
         {
             for at in same {

@@ -8,9 +8,7 @@
 //! keeps it elsewhere uses the same tables as its copy, and [`Local`] to decide when it is cut off.
 
 mod ban;
-mod expiring;
 pub mod local;
-mod pending;
 mod plan;
 
 use std::ops::Range;
@@ -20,16 +18,18 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 pub use self::ban::{Ban, BanState};
-pub use self::expiring::{Expiring, ExpiringMap};
 pub use self::local::Local;
-pub use self::pending::{Pending, Promise, contain_panic, promise};
-pub use self::plan::{
-    Keyspace, KeyspaceSpec, OnFailure, Plan, PlanName, PlanSpec, Secret, Sharing, Slot,
-};
+pub use self::plan::{Keyspace, KeyspaceSpec, OnFailure, Plan, PlanName, PlanSpec, Sharing, Slot};
 pub use crate::algorithm::Counts;
+pub use crate::background::spawn;
 pub use crate::budget::Allowance;
-pub use crate::operation::{Adjust, Check, MaxWait};
+pub use crate::expiring::{Expiring, ExpiringMap};
+pub use crate::operation::{Adjust, Check, Grant, MaxWait, Measured};
+pub use crate::pending::{Pending, Promise, contain_panic, promise};
 pub use crate::record::{Record, State};
+pub use crate::secret::Secret;
+pub use crate::state_file::{Saved, StateFile, StateWriter};
+pub use crate::waiters::{QueuePlace, Waiters};
 use crate::{Decision, Error, Limit, Outcome};
 
 /// The group of the charges that can refuse a call.
@@ -57,8 +57,14 @@ pub trait Backend: Send + Sync {
         adjust: Adjust,
     ) -> Pending<bool>;
 
-    /// Forgets all that a key has used in the keyspace of these plans. True once that is done.
+    /// Forgets all that a key has used in the keyspace of these plans, and its pause. True once that is done.
     fn reset(&self, plans: &[&Arc<Plan>], key: &[u8]) -> Pending<bool>;
+
+    /// Adds to a key's current window under one of a plan's limits. True once that is done.
+    fn grant(&self, plan: &Arc<Plan>, limit: usize, key: &[u8], grant: Grant) -> Pending<bool>;
+
+    /// Holds a key's calls in a plan's keyspace for so many nanoseconds. True once that is done.
+    fn pause(&self, plan: &Arc<Plan>, key: &[u8], length: u64) -> Pending<bool>;
 
     /// Lifts a key's ban, and forgets its refusals and earlier bans. True once that is done.
     fn lift(&self, ban: &Arc<Ban>, key: &[u8]) -> Pending<bool>;
@@ -74,6 +80,8 @@ pub struct Charge<'a> {
     pub plan: &'a Arc<Plan>,
     /// The ban that refusals count toward.
     pub ban: Option<&'a Arc<Ban>>,
+    /// Whether a refusal counts toward it. If not, the ban only shuts out.
+    pub strikes: bool,
     /// The key.
     pub key: &'a [u8],
     /// The key's digest in this process.
@@ -82,10 +90,21 @@ pub struct Charge<'a> {
     pub check: Check,
     /// [`ENFORCING`], or the number of a group that never refuses the call.
     pub group: u32,
-    /// Whether to work out [`Answer::more_after`].
-    pub wants_more_after: bool,
+    /// What else its answers are to have.
+    pub wants: Wants,
     /// Whether the charge is left out unless the key owes something already.
     pub only_if_known: bool,
+}
+
+/// Figures that few charges need.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wants {
+    /// None.
+    Nothing,
+    /// [`Answer::more_after`].
+    MoreAfter,
+    /// [`Answer::used`] and [`Answer::granted`], and a reset that is no sooner than the window's end.
+    Usage,
 }
 
 impl<'a> Charge<'a> {
@@ -94,7 +113,17 @@ impl<'a> Charge<'a> {
     pub fn new(plan: &'a Arc<Plan>, key: &'a [u8], check: Check) -> Self {
         let digest = plan.keyspace().digest(key);
         let (ban, group) = (None, ENFORCING);
-        Self { plan, ban, key, digest, check, group, wants_more_after: false, only_if_known: false }
+        Self {
+            plan,
+            ban,
+            strikes: true,
+            key,
+            digest,
+            check,
+            group,
+            wants: Wants::Nothing,
+            only_if_known: false,
+        }
     }
 }
 
@@ -125,6 +154,8 @@ pub enum Status {
     TooCostly,
     /// The key is shut out.
     Banned,
+    /// The key's calls are held for a while.
+    Paused,
     /// Only this node's share of it is used up, while the backend cannot be reached.
     Degraded,
     /// The backend cannot be reached, and the limit fails closed.
@@ -164,6 +195,10 @@ pub struct Answer {
     pub ban_began: bool,
     /// The nanoseconds until more than `remaining` is available, if the charge wanted them.
     pub more_after: u64,
+    /// As in [`Measured`], if the charge wanted it.
+    pub used: u64,
+    /// As in [`Measured`], if the charge wanted it.
+    pub granted: u64,
     /// As in [`Receipt`].
     pub place: [u64; 3],
 }
@@ -181,7 +216,16 @@ impl Answer {
             Outcome::Denied => Status::Limited,
             Outcome::TooCostly => Status::TooCostly,
         };
-        Self { decision, status, origin, ban_began: false, more_after: 0, place: [0; 3] }
+        Self {
+            decision,
+            status,
+            origin,
+            ban_began: false,
+            more_after: 0,
+            used: 0,
+            granted: 0,
+            place: [0; 3],
+        }
     }
 
     /// Whether it has answered, and said no.
@@ -204,11 +248,18 @@ impl Answer {
 
     /// Turns it into a refusal that lasts for what is `left` of a ban, or for its own wait if longer.
     pub fn ban(&mut self, left: u64) {
-        let Decision { reset_after, receipt, .. } = self.decision;
-        let wait = left.max(self.decision.retry_after_ns());
-        self.decision = Decision::new(Outcome::Denied, 0, wait, reset_after.max(left));
-        self.decision.receipt.charged_at = receipt.charged_at;
-        self.status = Status::Banned;
+        (self.decision, self.status) = (self.decision.held_back(left), Status::Banned);
+    }
+
+    /// As [`ban`](Self::ban), for a pause.
+    pub fn pause(&mut self, left: u64) {
+        (self.decision, self.status) = (self.decision.held_back(left), Status::Paused);
+    }
+
+    /// Takes on what [`Wants::Usage`] asks for.
+    pub fn set_usage(&mut self, usage: Measured) {
+        (self.used, self.granted) = (usage.used, usage.granted);
+        self.decision.reset_after = self.decision.reset_after.max(usage.reset_after);
     }
 
     /// Turns it into a refusal that says to come back after `wait`.

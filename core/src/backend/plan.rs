@@ -7,13 +7,16 @@ use std::str::FromStr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use polymur_hash::PolymurHash;
-
-use super::Record;
 use crate::builder::{MOST_KEYS, check_max_keys, default_budget};
-use crate::store::{Handle, Place, Store, new_hasher};
+use crate::expiring::ExpiringMap;
+use crate::record::Record;
+use crate::secret::Secret;
+use crate::stable_hash::stable_hash;
+use crate::state_file::{Saved, StateWriter};
+use crate::store::{Handle, Place, Store};
 use crate::table::salt_of;
-use crate::{Clock, Error, Limit, MemoryBudget, OnFull, Stats};
+use crate::waiters::Waiters;
+use crate::{Algorithm, Clock, Error, Limit, MemoryBudget, OnFull, Stats};
 
 /// What a backend keeps beside a keyspace or a plan.
 #[derive(Default)]
@@ -26,16 +29,6 @@ impl Attachment {
             .get_or_init(|| Box::new(make()))
             .downcast_ref()
             .expect("only one backend attaches to it")
-    }
-}
-
-/// The random secret of keys' digests. Keyspaces that are charged together share one.
-#[derive(Clone)]
-pub struct Secret(PolymurHash);
-
-impl Default for Secret {
-    fn default() -> Self {
-        Self(new_hasher())
     }
 }
 
@@ -54,6 +47,8 @@ pub struct KeyspaceSpec {
     pub max_keys: u64,
     /// What it does when it is full.
     pub on_full: OnFull,
+    /// Its part of a state file. With one, it has no bound on its keys until it is given one.
+    pub saved: Option<Saved>,
 }
 
 /// The state of one rule: for each key, what it has used in each period.
@@ -65,17 +60,16 @@ pub struct Keyspace {
 }
 
 impl Keyspace {
-    /// An empty one.
+    /// One with no keys but those that were saved.
     pub fn new(mut spec: KeyspaceSpec) -> Result<Arc<Self>, Error> {
         check_max_keys(spec.max_keys)?;
         let budget = spec.budget.get_or_insert_with(|| default_budget(spec.max_keys));
-        let store = Store::new(
-            spec.secret.0.clone(),
-            spec.clock.clone(),
-            spec.max_keys,
-            spec.on_full,
-            budget,
-        );
+        let store =
+            Store::new(spec.secret, spec.clock.clone(), spec.max_keys, spec.on_full, budget);
+        if let Some(saved) = spec.saved.take() {
+            store.set_bounds(MOST_KEYS, spec.on_full);
+            store.load(&saved)?;
+        }
         Ok(Arc::new(Self { spec, store, edited: false.into(), attachment: Attachment::default() }))
     }
 
@@ -110,9 +104,51 @@ impl Keyspace {
         self.store.stats()
     }
 
-    /// Forgets what a key has used in this process.
+    /// Forgets what a key has used in this process, and its pause.
     pub fn forget(&self, digest: u64) {
         self.store.reset(digest);
+    }
+
+    /// Holds a key's calls in this process for so many nanoseconds, unless they are held for longer. A pause that
+    /// `is_copy` is one that the backend has too.
+    pub fn pause(&self, digest: u64, length: u64, is_copy: bool) {
+        self.store.pause(digest, length, is_copy);
+    }
+
+    /// The nanoseconds left of a key's pause in this process.
+    #[inline]
+    pub fn paused_for(&self, digest: u64) -> Option<u64> {
+        self.store.paused_for(digest)
+    }
+
+    /// Whether a key has a pause that is no copy.
+    #[inline]
+    pub fn is_paused_only_here(&self, digest: u64) -> bool {
+        self.store.pauses.get(digest, &self.store.clock).is_some_and(|pause| !pause.is_copy)
+    }
+
+    /// Ends a key's pause if it is a copy.
+    #[inline]
+    pub fn end_copied_pause(&self, digest: u64) {
+        if self.store.pauses.get(digest, &self.store.clock).is_some_and(|pause| pause.is_copy) {
+            self.store.pauses.end(digest);
+        }
+    }
+
+    /// The callers who wait for its permits.
+    #[inline]
+    pub fn waiters(&self) -> &Waiters {
+        &self.store.waiters
+    }
+
+    /// A map with the same clock, bound and budget.
+    pub fn map_beside(&self, on_full: OnFull) -> Arc<ExpiringMap> {
+        ExpiringMap::new(self.spec.max_keys, on_full, self.budget(), &self.spec.clock)
+    }
+
+    /// Writes its keys to a state file, as the part with this name.
+    pub fn save(&self, part: &str, out: &mut StateWriter) -> std::io::Result<()> {
+        self.store.save(part, out)
     }
 
     /// What its backend keeps beside it.
@@ -180,18 +216,10 @@ impl PlanName {
     pub fn id(&self) -> Option<u32> {
         match self {
             Self::Sole | Self::Default => Some(0),
-            Self::Named(name) => Some(stable_hash(name.as_bytes())),
+            Self::Named(name) => Some(stable_hash(name.bytes())),
             Self::Own => None,
         }
     }
-}
-
-/// FNV-1a, kept clear of the numbers that have a meaning of their own. Redis stores it.
-fn stable_hash(bytes: &[u8]) -> u32 {
-    let hash = bytes
-        .iter()
-        .fold(0x811c_9dc5, |hash: u32, &byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
-    hash.clamp(2, u32::MAX - 1)
 }
 
 /// The settings of a [`Plan`].
@@ -237,7 +265,7 @@ impl Plan {
             (Some(_), _) => 0,
             (None, Some(id)) => id,
             (None, None) => stable_hash(
-                spec.limits.iter().map(|limit| format!("{limit},")).collect::<String>().as_bytes(),
+                spec.limits.iter().map(|limit| format!("{limit},")).collect::<String>().bytes(),
             ),
         };
         Self::in_pool(keyspace, spec, pool)
@@ -298,6 +326,18 @@ impl Plan {
     #[inline(always)]
     pub fn limits(&self) -> &[Limit] {
         &self.spec.limits
+    }
+
+    /// Whether its limit is `concurrent`, which then is its only one.
+    #[inline(always)]
+    pub fn has_permits(&self) -> bool {
+        self.limits().first().is_some_and(|limit| limit.algorithm() == Algorithm::Concurrent)
+    }
+
+    /// A key's digest, made different in each of the plans that count apart.
+    #[inline]
+    pub fn pooled_digest(&self, digest: u64) -> u64 {
+        digest ^ u64::from(self.slots.first().map_or(0, |slot| slot.pool)) << 32
     }
 
     /// Where each limit counts.

@@ -110,9 +110,9 @@ impl std::fmt::Debug for Charge<'_> {
 /// ```
 #[must_use]
 pub fn check_all(parts: &mut [Charge<'_>]) -> Option<usize> {
-    let passed = charge(parts);
+    let passed = !is_paused(parts) && charge(parts);
     for Charge { key, part } in parts.iter().filter(|c| passed || !c.part.decision.is_allowed()) {
-        part.handle.store.count(key, passed);
+        part.handle.store.count(key, &part.decision);
     }
     if passed { None } else { refuser(parts) }
 }
@@ -120,8 +120,28 @@ pub fn check_all(parts: &mut [Charge<'_>]) -> Option<usize> {
 /// What [`check_all`] would return. It charges and counts nothing.
 #[must_use]
 pub fn peek_all(parts: &mut [Charge<'_>]) -> Option<usize> {
-    peek(parts);
+    if !is_paused(parts) {
+        peek(parts);
+    }
     refuser(parts)
+}
+
+/// Whether any key is paused. If so, it answers every part.
+#[inline]
+fn is_paused(parts: &mut [Charge<'_>]) -> bool {
+    let left = |Charge { part, .. }: &Charge<'_>| part.handle.store.paused_for(part.digest);
+    if parts.iter().all(|charge| left(charge).is_none()) {
+        return false;
+    }
+    let pauses: Vec<_> = parts.iter().map(left).collect();
+    if pauses.iter().all(Option::is_none) {
+        return false;
+    }
+    peek(parts);
+    for (Charge { part, .. }, left) in parts.iter_mut().zip(pauses) {
+        part.decision = left.map_or(part.decision, |left| part.decision.held_back(left));
+    }
+    true
 }
 
 fn refuser(parts: &[Charge<'_>]) -> Option<usize> {

@@ -62,7 +62,7 @@ fn charge_as<'a>(
     };
     let time = now.on(&store.clock);
     let mut hold = seen.try_hold().ok_or(Failure::Busy)?;
-    let params = part.handle.published.read(version, shape).ok_or(Failure::Busy)?;
+    let params = part.handle.published.read(version, shape, &store.clock).ok_or(Failure::Busy)?;
     if seen.label() != params.id || store.is_upkeep_due(time) {
         return Err(Failure::NeedsLock);
     }
@@ -107,10 +107,11 @@ fn charge_new_key<'a>(
     let Part { handle, digest, check, .. } = *part;
     let table = &handle.store.table;
     let mut shard = table.try_lock(table.shard_of(digest)).ok_or(Failure::NeedsLock)?;
-    let params = handle.published.read(version, shape).ok_or(Failure::Busy)?;
-    let key = Locked { handle, params, digest };
     // A sweep may have dropped this key since the clock was read, and an older time would create quota.
-    let at = key.at(now.afresh(&handle.store.clock));
+    let time = now.afresh(&handle.store.clock);
+    let params = handle.published.read(version, shape, &handle.store.clock).ok_or(Failure::Busy)?;
+    let key = Locked { handle, params, digest };
+    let at = key.at(time);
     let is_simple = !handle.has_former_salts() && !handle.store.is_upkeep_due(at.now);
     let claim = is_simple && shard.has_room(key.need(None, check.on_new_key(&params)));
     let (slot, mut hold) =

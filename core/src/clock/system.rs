@@ -4,17 +4,32 @@
 //! where the kernel relies on it too, and only for a lease of 10 ms after each reading of the
 //! kernel's clock. A new lease starts no earlier than the last one's end, so time does not step
 //! back and drift cannot add up. The caller that finds the lease over renews it: there is no thread.
+//!
+//! The wall clock is read as often. Slewing moves it and the kernel's monotonic time alike, so they part only when it
+//! is set, or the machine is suspended.
 
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
 use std::time::{Instant, SystemTime};
 
 use super::nanos;
 
 const LEASE: u64 = 10_000_000;
+/// The two clocks cannot be read at one instant, so a smaller difference is no step.
+const LEAST_STEP: u64 = 2_000_000;
 const KERNEL_SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
 
 static SYSTEM: LazyLock<System> = LazyLock::new(System::new);
+static WALL: Wall = Wall { offset: AtomicI64::new(0), next_look: AtomicU64::new(0) };
+
+#[inline(always)]
+pub(super) fn wall_offset() -> i64 {
+    WALL.offset.load(Ordering::Relaxed)
+}
+
+fn unix_time() -> u64 {
+    nanos(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
+}
 
 #[inline(always)]
 pub(super) fn now() -> u64 {
@@ -40,14 +55,40 @@ impl System {
         Self {
             counter: trusted.then(CpuCounter::new),
             lease: Lease::default(),
-            unix_at_start: nanos(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()),
+            unix_at_start: unix_time(),
             started: Instant::now(),
         }
     }
 
     #[inline(never)]
     fn kernel(&self) -> u64 {
-        self.unix_at_start + nanos(self.started.elapsed())
+        let monotonic = || self.unix_at_start + nanos(self.started.elapsed());
+        let now = monotonic();
+        WALL.follow(now, monotonic, unix_time);
+        now
+    }
+}
+
+#[derive(Default)]
+struct Wall {
+    offset: AtomicI64,
+    next_look: AtomicU64,
+}
+
+impl Wall {
+    fn follow(&self, now: u64, monotonic: impl Fn() -> u64, wall: impl Fn() -> u64) {
+        if now < self.next_look.load(Ordering::Relaxed) {
+            return;
+        }
+        let (wall, after) = (wall(), monotonic());
+        // A thread that was descheduled between the readings has learned nothing.
+        if after - now < LEAST_STEP / 2 {
+            let offset = wall.wrapping_sub(now) as i64;
+            if offset.abs_diff(self.offset.load(Ordering::Relaxed)) > LEAST_STEP {
+                self.offset.store(offset | 1, Ordering::Relaxed);
+            }
+            self.next_look.store(now + LEASE / 2, Ordering::Relaxed);
+        }
     }
 }
 
@@ -138,6 +179,20 @@ mod tests {
     #[test]
     fn a_counter_that_starts_over_is_noticed() {
         assert!(worst_error(|t| t % 700_000_000) <= LEASE);
+    }
+
+    #[test]
+    fn a_step_of_the_wall_clock_is_followed_and_a_slow_reading_is_not() {
+        const HOUR: u64 = 3_600_000_000_000;
+        let wall = Wall::default();
+        let follow = |now: u64, took: u64, shown: u64| {
+            wall.follow(now, || now + took, || shown);
+            wall.offset.load(Ordering::Relaxed)
+        };
+        assert_eq!(follow(2 * HOUR, 50, 2 * HOUR + 20), 0);
+        assert_eq!(follow(3 * HOUR, HOUR, 4 * HOUR), 0);
+        assert_eq!(follow(5 * HOUR, 50, 4 * HOUR), 1 - HOUR as i64);
+        assert_eq!(follow(6 * HOUR, 50, 6 * HOUR), 1);
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Handle, Store};
 use crate::algorithm::{Log, Params};
-use crate::operation::{Adjust, Check, Context, NewKey, Operation};
+use crate::operation::{Adjust, Check, Context, Grant, Measure, Measured, NewKey, Operation};
 use crate::record::{Body, Record};
 use crate::table::{Contents, Hold, LockedShard, Need, Slot};
 use crate::{Algorithm, Decision, OnFull};
@@ -63,6 +63,42 @@ impl Access for Adjust {
     }
 }
 
+impl Access for Grant {
+    const IS_CALL: bool = true;
+
+    fn on_new_key(&self, _: &Params) -> NewKey {
+        NewKey::Stores
+    }
+
+    fn turned_away(_: u64) -> bool {
+        false
+    }
+
+    fn on_other_limit<'s>(&self, key: &Locked<'s>, shard: &mut LockedShard<'s>) -> Option<bool> {
+        key.move_for(Check::new(0), shard).map(|_| false)
+    }
+}
+
+impl Access for Measure {
+    const IS_CALL: bool = false;
+
+    fn on_new_key(&self, _: &Params) -> NewKey {
+        NewKey::Ignores
+    }
+
+    fn turned_away(_: u64) -> Measured {
+        Measured::default()
+    }
+
+    fn on_other_limit<'s>(
+        &self,
+        key: &Locked<'s>,
+        shard: &mut LockedShard<'s>,
+    ) -> Option<Measured> {
+        key.measure_moved(self.0, shard)
+    }
+}
+
 /// One key of one limit, while its shard is locked.
 #[derive(Clone, Copy)]
 pub(crate) struct Locked<'s> {
@@ -87,7 +123,11 @@ impl Handle {
     pub(crate) fn locked<'s>(&'s self, shard: &mut LockedShard<'s>, digest: u64) -> Locked<'s> {
         let (version, wide) = (self.published.version(), self.store.table.is_wide());
         let shape = version.shape().filter(|shape| shape.wide == wide);
-        let params = shape.and_then(|shape| self.published.read(version, shape));
+        if shape.is_none_or(|shape| shape.algorithm.is_quota()) {
+            // A step of the wall clock is noticed only as the time is read.
+            self.store.clock.now_ns();
+        }
+        let params = shape.and_then(|shape| self.published.read(version, shape, &self.store.clock));
         let params = params.unwrap_or_else(|| self.republish());
         if shard.is_too_narrow() {
             self.store.widen(shard);
@@ -100,7 +140,10 @@ impl Handle {
     fn republish(&self) -> Params {
         let mut params = None;
         self.update(|registry, id| params.insert(registry.params()[id as usize]).id);
-        params.expect("`update` runs its closure")
+        Params {
+            wall_offset: self.store.clock.wall_offset(),
+            ..params.expect("`update` runs its closure")
+        }
     }
 
     pub(crate) fn has_former_salts(&self) -> bool {
@@ -108,9 +151,10 @@ impl Handle {
     }
 
     /// Runs an operation that may shorten a debt, which a table that refuses has to hear of.
+    #[inline]
     pub(crate) fn adjust(&self, digest: u64, adjust: Adjust) {
         self.run(digest, adjust);
-        if self.store.table.on_full() == OnFull::Refuse {
+        if self.store.table.has_refused() {
             self.store.lock(digest).note_relief();
         }
     }
@@ -121,9 +165,15 @@ impl Handle {
         record.filter(|record| record.params.family == self.family())
     }
 
+    pub(crate) fn has_permits(&self) -> bool {
+        self.family() == crate::limit::PERMITS_FAMILY
+    }
+
     fn family(&self) -> u32 {
         let version = self.published.version();
-        let params = version.shape().and_then(|shape| self.published.read(version, shape));
+        let params = version
+            .shape()
+            .and_then(|shape| self.published.read(version, shape, &self.store.clock));
         params.unwrap_or_else(|| self.republish()).family
     }
 

@@ -9,18 +9,20 @@
 
 mod locked;
 mod moves;
+mod pauses;
 mod published;
 mod ranking;
 mod registry;
+mod saved;
 mod unlocked;
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use polymur_hash::PolymurHash;
 
 pub(crate) use self::locked::{Access, Locked, apply_held};
+pub(crate) use self::pauses::Pauses;
 pub(crate) use self::published::{Published, Shape, Version};
 use self::ranking::ByUsage;
 pub(crate) use self::registry::Place;
@@ -28,9 +30,11 @@ use self::registry::Registry;
 use crate::algorithm::Params;
 use crate::budget::{Reclaim, Tenure, UPKEEP_INTERVAL};
 use crate::record::Record;
+use crate::secret::Secret;
 use crate::sync::Mutex;
 use crate::table::{self, Goal, LockedShard, NARROW_LABELS, NARROW_STATE_BITS, Table};
-use crate::{Clock, Counter, Limit, MemoryBudget, OnFull, Stats, TopKeys};
+use crate::waiters::Waiters;
+use crate::{Algorithm, Clock, Counter, Decision, Limit, MemoryBudget, OnFull, Stats, TopKeys};
 
 /// About what the registry takes for each limit.
 const ENTRY_BYTES: usize = 320;
@@ -44,35 +48,42 @@ pub(crate) struct Store {
     /// From this time on, a call first does some of the budget's upkeep.
     upkeep_at: AtomicU64,
     registry: Mutex<Registry>,
+    bounds: parking_lot::Mutex<Bounds>,
+    pub(crate) secret: Secret,
+    pub(crate) pauses: Pauses,
+    pub(crate) waiters: Waiters,
     pub(crate) allowed: Counter,
     pub(crate) denied: TopKeys,
 }
 
-/// A hash with a random secret, from keys to digests.
-pub(crate) fn new_hasher() -> PolymurHash {
-    // Loom replays a run many times, and needs the same digests each time.
-    let secret =
-        |half: u64| if cfg!(floodweir_loom) { half } else { RandomState::new().hash_one(half) };
-    PolymurHash::from_u64x2_seed(secret(0), secret(1))
+struct Bounds {
+    max_keys: u64,
+    on_full: OnFull,
+    /// Once it may hold permits, the table forgets nobody, whatever `on_full` says.
+    has_permits: bool,
 }
 
 impl Store {
     pub(crate) fn new(
-        hasher: PolymurHash,
+        secret: Secret,
         clock: Clock,
         max_keys: u64,
         on_full: OnFull,
         budget: &MemoryBudget,
     ) -> Arc<Self> {
         let store = Arc::new(Self {
-            hasher,
+            hasher: secret.hasher(),
+            secret,
+            denied: TopKeys::new(clock.clone()),
             // The system clock calibrates itself when first read, which is not for a request to wait on.
             upkeep_at: (clock.now_ns() + UPKEEP_INTERVAL).into(),
             clock,
             table: Table::new(max_keys, on_full, budget),
             registry: Mutex::new(Registry::new()),
             allowed: Counter::new(),
-            denied: TopKeys::new(),
+            bounds: Bounds { max_keys, on_full, has_permits: false }.into(),
+            pauses: Pauses::default(),
+            waiters: Waiters::default(),
         });
         store.table.memory.reclaim_through(Arc::downgrade(&store) as Weak<dyn Reclaim>);
         store.set_bounds(max_keys, on_full);
@@ -93,19 +104,46 @@ impl Store {
     }
 
     #[inline(always)]
-    pub(crate) fn count(&self, key: &[u8], allowed: bool) {
-        if allowed { self.allowed.add(1) } else { self.denied.record(|| key) }
+    pub(crate) fn count(&self, key: &[u8], decision: &Decision) {
+        if decision.is_allowed() {
+            self.allowed.add(1)
+        } else {
+            self.denied.record(decision.time_ns(), || key)
+        }
     }
 
     pub(crate) fn set_bounds(&self, max_keys: u64, on_full: OnFull) {
+        self.change_bounds(|bounds| (bounds.max_keys, bounds.on_full) = (max_keys, on_full));
+    }
+
+    /// Call it before a limit is registered, with no lock held.
+    fn prepare_for(&self, limit: Limit) {
+        self.collect_ids();
+        if limit.algorithm() == Algorithm::Concurrent {
+            self.change_bounds(|bounds| bounds.has_permits = true);
+        }
+    }
+
+    fn change_bounds(&self, change: impl FnOnce(&mut Bounds)) {
+        let mut bounds = self.bounds.lock();
+        change(&mut bounds);
+        let on_full = if bounds.has_permits { OnFull::Refuse } else { bounds.on_full };
         let tenure = if on_full == OnFull::Refuse { Tenure::Pinned } else { Tenure::Reclaimable };
         self.table.memory.set_tenure(tenure);
-        self.table.set_bounds(max_keys, on_full, || self.ranking());
+        self.table.set_bounds(bounds.max_keys, on_full, || self.ranking());
     }
 
     /// Call it with the shard locked, so that it knows every id there.
     fn ranking(&self) -> ByUsage {
-        ByUsage { params: self.registry.lock().params().clone(), now: self.clock.now_ns() }
+        let (params, now) = (self.registry.lock().params().clone(), self.clock.now_ns());
+        ByUsage { params, now, wall_offset: self.clock.wall_offset() }
+    }
+
+    fn params(&self, id: u32) -> Params {
+        Params {
+            wall_offset: self.clock.wall_offset(),
+            ..self.registry.lock().params()[id as usize]
+        }
     }
 
     /// Gives a limit an id. The table widens first if the limit's keys would not fit its slots.
@@ -163,12 +201,16 @@ impl Store {
         shard.sweep(Goal::Tidy, &self.ranking());
     }
 
-    /// Forgets all that a key has used, under every limit.
+    /// Forgets all that a key has used, under every limit, and ends its pause. Permits stay with their calls.
     pub(crate) fn reset(&self, digest: u64) {
+        self.pauses.end(digest);
         let mut shard = self.lock(digest);
         let salts = self.registry.lock().salts();
         for salt in salts {
-            if let Some(slot) = shard.find(digest ^ salt) {
+            let is_rate = |slot: &table::Slot<'_>| {
+                slot.label() == 0 || self.params(slot.label()).algorithm != Algorithm::Concurrent
+            };
+            if let Some(slot) = shard.find(digest ^ salt).filter(is_rate) {
                 slot.hold().write(&slot, 0, 0);
                 shard.note_relief();
             }
@@ -194,9 +236,9 @@ impl Store {
     /// A copy of a slot, if its key owes something.
     fn read(&self, shard: &LockedShard<'_>, digest: u64) -> Option<Record> {
         let slot = shard.find(digest).filter(|slot| slot.label() != 0)?;
-        let params = self.registry.lock().params()[slot.label() as usize];
+        let (now, params) = (self.clock.now_ns(), self.params(slot.label()));
         let mut record = Record::copy_of(params, slot.hold().contents(&slot));
-        (record.time_until_used(0, self.clock.now_ns()) > 0).then_some(record)
+        (record.time_until_used(0, now) > 0).then_some(record)
     }
 
     pub(crate) fn stats(&self) -> Stats {
@@ -205,7 +247,7 @@ impl Store {
             allowed: self.allowed.get(),
             denied: self.denied.events(),
             keys: self.table.keys(),
-            bytes: (size_of::<Self>() + self.table.bytes()) as u64,
+            bytes: (size_of::<Self>() + self.table.bytes() + self.pauses.bytes()) as u64,
             evicted: self.table.evicted(),
         }
     }
@@ -233,12 +275,13 @@ pub(crate) struct Handle {
 
 impl Handle {
     pub(crate) fn new(store: Arc<Store>, limit: Limit, place: Place) -> Self {
-        store.collect_ids();
+        store.prepare_for(limit);
         let mut registry = store.registry.lock();
         let (salt, former_salts) = (place.salt(), registry.former_salts(&place, false).into());
         let published = Published::default();
+        let adopted = registry.adopt(limit, &place);
         published.publish(
-            &store.register(&mut registry, limit, 1.0, place),
+            &adopted.unwrap_or_else(|| store.register(&mut registry, limit, 1.0, place)),
             store.table.is_wide(),
             false,
         );
@@ -266,7 +309,7 @@ impl Handle {
     }
 
     pub(crate) fn set_limit(&self, limit: Limit) {
-        self.store.collect_ids();
+        self.store.prepare_for(limit);
         self.update(|registry, id| {
             let (scale, old) = (registry.params()[id as usize].scale, registry.entry(id));
             if old.limit == limit {

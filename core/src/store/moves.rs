@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 
 use super::Locked;
-use crate::Decision;
-use crate::operation::{Adjust, Check};
+use crate::operation::{Adjust, Check, Measured};
 use crate::record::{Move, Record};
 use crate::table::{LockedShard, Slot};
+use crate::{Anchor, Decision};
 
 /// A key's usage under another limit, which has left its slot.
 pub(super) struct Other {
@@ -57,7 +57,7 @@ impl<'s> Locked<'s> {
     pub(super) fn take_other(&self, shard: &LockedShard<'s>) -> Option<Other> {
         let store = &self.handle.store;
         self.other_slots(shard).into_iter().find_map(|(digest, slot)| {
-            let params = store.registry.lock().params()[slot.label() as usize];
+            let params = store.params(slot.label());
             let mut hold = slot.hold();
             let mut record = Record::copy_of(params, hold.contents(&slot));
             hold.write(&slot, 0, 0);
@@ -92,6 +92,20 @@ impl<'s> Locked<'s> {
         Some(decision)
     }
 
+    /// What the key would have used if it moved to this limit.
+    pub(super) fn measure_moved(
+        &self,
+        anchor: Option<Anchor>,
+        shard: &mut LockedShard<'s>,
+    ) -> Option<Measured> {
+        let (store, mut other) = (&self.handle.store, self.take_other(shard)?);
+        let now = store.clock.now_ns();
+        let change = store.registry.lock().change(other.record.params.id, self.params.id);
+        let measured = other.record.convert(self.params, change, anchor, now).measure(anchor, now);
+        self.put_back(other, shard);
+        Some(measured)
+    }
+
     /// A refund or a debt applies under the limit that the key is under now.
     pub(super) fn adjust_where_it_is(
         &self,
@@ -99,7 +113,7 @@ impl<'s> Locked<'s> {
         shard: &mut LockedShard<'s>,
     ) -> Option<()> {
         let mut other = self.take_other(shard)?;
-        if matches!(adjust, Adjust::Restore { .. } | Adjust::Reset) {
+        if matches!(adjust, Adjust::Restore { .. }) {
             return None;
         }
         other.record.adjust(adjust, self.handle.store.clock.now_ns());

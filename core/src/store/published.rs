@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::algorithm::Params;
 use crate::sync::{AtomicU64, fence};
-use crate::{Algorithm, Receipt};
+use crate::{Algorithm, Anchor, Clock, Receipt};
 
 const ALGORITHM: u64 = 0b111;
 const WIDE: u64 = 1 << 3;
@@ -22,7 +22,7 @@ const ID_SHIFT: u32 = 8;
 #[derive(Default)]
 pub(crate) struct Published {
     version: AtomicU64,
-    words: [AtomicU64; 7],
+    words: [AtomicU64; 8],
 }
 
 /// One edition of the parameters.
@@ -74,6 +74,7 @@ impl Published {
         &self,
         version: Version,
         Shape { algorithm, plain, .. }: Shape,
+        clock: &Clock,
     ) -> Option<Params> {
         let word = |index: usize| self.words[index].load(Relaxed);
         let largest = Receipt { charge: word(2), ..Receipt::default() };
@@ -88,6 +89,12 @@ impl Published {
             ticks_per_ns: word(3).max(1),
             step: word(4).max(1),
             room: u128::from(if plain { 0 } else { word(5) }) << 64 | u128::from(word(6)),
+            anchor: if algorithm == Algorithm::Calendar {
+                Anchor::from_known_bits(word(7))
+            } else {
+                Anchor::DEFAULT
+            },
+            wall_offset: if algorithm.is_quota() { clock.wall_offset() } else { 0 },
         };
         fence(Acquire);
         (self.version.load(Relaxed) == version.0).then_some(params)
@@ -99,7 +106,16 @@ impl Published {
         self.version.store(old | WITHDRAWN, Relaxed);
         fence(Release);
         let (largest, high) = (Receipt::charge(capacity, family), (room >> 64) as u64);
-        let words = [scale.to_bits(), period, largest, ticks_per_ns, step, high, room as u64];
+        let words = [
+            scale.to_bits(),
+            period,
+            largest,
+            ticks_per_ns,
+            step,
+            high,
+            room as u64,
+            params.anchor.to_bits(),
+        ];
         for (cell, word) in self.words.iter().zip(words) {
             cell.store(word, Relaxed);
         }

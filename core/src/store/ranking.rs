@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use crate::Algorithm;
-use crate::algorithm::{Bucket, FixedWindow, Params, SlidingCounter, SlidingLog};
+use crate::algorithm::{Bucket, FixedWindow, Params, Permits, SlidingCounter, SlidingLog};
 use crate::operation::{Check, Context, Operation};
 use crate::table::{Contents, Ranking};
 
@@ -9,6 +9,14 @@ use crate::table::{Contents, Ranking};
 pub(crate) struct ByUsage {
     pub(super) params: Arc<Vec<Params>>,
     pub(super) now: u64,
+    pub(super) wall_offset: i64,
+}
+
+impl ByUsage {
+    #[inline(always)]
+    fn dated(&self, id: u32) -> Params {
+        Params { wall_offset: self.wall_offset, ..self.params[id as usize] }
+    }
 }
 
 impl Ranking for ByUsage {
@@ -23,8 +31,12 @@ impl Ranking for ByUsage {
             _ if id == 0 => 0,
             (Contents::Block(block), _) => SlidingLog::open(params, block, now).rank(),
             (Contents::State(state), Algorithm::FixedWindow) => {
-                FixedWindow::open(params, state, now).rank()
+                FixedWindow::open(&self.dated(id), state, now).rank()
             }
+            (Contents::State(state), Algorithm::Calendar) => {
+                FixedWindow::open_calendar(&self.dated(id), state, now, None).rank()
+            }
+            (Contents::State(state), Algorithm::Concurrent) => Permits::open(params, state).rank(),
             (Contents::State(state), Algorithm::SlidingCounter) => {
                 SlidingCounter::open(params, state, now).rank()
             }
@@ -33,7 +45,7 @@ impl Ranking for ByUsage {
     }
 
     fn recovers_in(&self, id: u32, contents: Contents<'_>) -> u64 {
-        let at = Context { params: &self.params[id as usize], digest: 0, now: self.now };
+        let at = Context { params: &self.dated(id), digest: 0, now: self.now };
         let look = Check::new(0).peek();
         match contents {
             Contents::Block(block) => look.on_log(block, at).reset_after,

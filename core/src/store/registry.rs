@@ -10,7 +10,7 @@ use crate::record::Change;
 const FIRST_COLLECTION: usize = 128;
 
 /// Where a limit stands among those of its store.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Place {
     /// The id and pool of the plan that has it. A new limit of the same plan is an edit. `None` is
     /// one customer's plan, which is never edited.
@@ -47,6 +47,8 @@ pub(crate) struct Entry {
     pub(crate) limit: Limit,
     pub(crate) place: Place,
     since: u64,
+    /// Tells it from the other limits that have had its id.
+    pub(crate) serial: u64,
     /// Once the limit is replaced: a time after which nothing was charged under it.
     pub(crate) retired_at: Option<u64>,
     /// Whether a limiter still has this id.
@@ -60,6 +62,9 @@ pub(crate) struct Registry {
     params: Arc<Vec<Params>>,
     free: Vec<u32>,
     collect_at: usize,
+    added: u64,
+    /// The ids that came from a state file, and that no limiter has taken on.
+    loaded: Vec<u32>,
 }
 
 impl Registry {
@@ -69,6 +74,8 @@ impl Registry {
             params: Arc::default(),
             free: Vec::new(),
             collect_at: FIRST_COLLECTION,
+            added: 0,
+            loaded: Vec::new(),
         }
     }
 
@@ -77,9 +84,31 @@ impl Registry {
             self.entries.push(None);
             self.entries.len() as u32 - 1
         });
+        self.added += 1;
         self.entries[id as usize] =
-            Some(Entry { limit, place, since, retired_at: None, held: true });
+            Some(Entry { limit, place, since, serial: self.added, retired_at: None, held: true });
         self.set_scale(id, scale)
+    }
+
+    /// Notes that an id came from a state file, where it was in force unless it was `retired_at`.
+    pub(crate) fn note_loaded(&mut self, id: u32, retired_at: Option<u64>) {
+        let entry = self.entry(id);
+        (entry.held, entry.retired_at) = (false, retired_at.or(Some(entry.since)));
+        if retired_at.is_none() && entry.place.plan.is_some() {
+            self.loaded.push(id);
+        }
+    }
+
+    /// Takes on the id that the same limit had in a state file, so that its keys need not move.
+    pub(crate) fn adopt(&mut self, limit: Limit, place: &Place) -> Option<Params> {
+        let is_same = |&id: &u32| {
+            self.entries[id as usize]
+                .as_ref()
+                .is_some_and(|entry| entry.limit == limit && entry.place == *place)
+        };
+        let id = self.loaded.swap_remove(self.loaded.iter().position(is_same)?);
+        (self.entry(id).held, self.entry(id).retired_at) = (true, None);
+        Some(self.params[id as usize])
     }
 
     pub(crate) fn set_scale(&mut self, id: u32, scale: f64) -> Params {
@@ -138,6 +167,8 @@ impl Registry {
         let in_use = self.entries.len() - self.free.len();
         (in_use >= self.collect_at + keys / 8192).then(|| {
             self.collect_at = usize::MAX / 2;
+            // An id that may be freed is not to be taken on.
+            self.loaded.clear();
             self.entries
                 .iter()
                 .map(|entry| entry.as_ref().is_some_and(|entry| !entry.held))

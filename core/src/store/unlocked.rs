@@ -67,6 +67,8 @@ impl Handle {
                 Algorithm::FixedWindow => attempt!(FixedWindow, true),
                 Algorithm::SlidingCounter => attempt!(SlidingCounter, true),
                 Algorithm::SlidingLog => attempt!(SlidingLog, true),
+                Algorithm::Calendar => attempt!(Calendar, true),
+                Algorithm::Concurrent => attempt!(Concurrent, shape.wide),
             };
             match result {
                 Ok(output) => return output,
@@ -90,8 +92,8 @@ impl Handle {
             prefetch(seen.state as usize, true);
             prefetch((seen.state as usize).wrapping_add(64), true);
         }
-        let now = store.clock.now_ns();
-        let params = self.published.read(version, shape).ok_or(Miss::Busy)?;
+        let now = if shape.algorithm == Algorithm::Concurrent { 0 } else { store.clock.now_ns() };
+        let params = self.published.read(version, shape, &store.clock).ok_or(Miss::Busy)?;
         if seen.label() != params.id || store.is_upkeep_due(now) {
             return Err(Miss::Absent);
         }

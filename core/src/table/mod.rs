@@ -65,6 +65,8 @@ pub(crate) struct Table {
     /// The most keys that a shard holds.
     quota: AtomicUsize,
     refuses: AtomicBool,
+    /// Whether a shard has ever been too full for a new key.
+    has_refused: AtomicBool,
     /// Once set, each shard takes wide slots at its next sweep.
     wide: AtomicBool,
     pub(crate) memory: Allowance,
@@ -95,6 +97,7 @@ impl Table {
             shards: (0..shards).map(|_| Mutex::new(Shard::default())).collect(),
             quota: eviction::quota(max_keys, shards, on_full).into(),
             refuses: (on_full == OnFull::Refuse).into(),
+            has_refused: false.into(),
             wide: false.into(),
             memory: Allowance::new(budget, shards as usize * sweep::SMALL_BYTES),
             evicted: 0.into(),
@@ -167,6 +170,11 @@ impl Table {
 
     pub(crate) fn on_full(&self) -> OnFull {
         if self.refuses.load(Relaxed) { OnFull::Refuse } else { OnFull::Evict }
+    }
+
+    #[inline]
+    pub(crate) fn has_refused(&self) -> bool {
+        self.has_refused.load(Relaxed)
     }
 
     fn quota(&self) -> usize {

@@ -32,6 +32,10 @@ impl<'t> Slot<'t> {
         std::ptr::eq(self.line, other.line)
     }
 
+    pub(crate) fn digest(&self) -> u64 {
+        self.line.tag(self.index) & !AGE
+    }
+
     /// The label, which changes only under the shard's mutex.
     pub(crate) fn label(&self) -> u32 {
         self.line.read(self.index, self.wide).0 & !IN_BLOCK

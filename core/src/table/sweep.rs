@@ -211,6 +211,7 @@ impl<'t> LockedShard<'t> {
 
     /// Notes that there is no room until more than `excess` keys have recovered.
     fn note_full(&mut self, keys: &mut Keys, excess: usize, ranking: &impl Ranking) {
+        self.table.has_refused.store(true, Relaxed);
         let mut times: Vec<_> =
             (0..keys.entries.len()).map(|i| keys.recovers_in(i, ranking)).collect();
         if let Some(last) = times.len().checked_sub(1) {

@@ -63,6 +63,9 @@ impl Model {
     fn used(&self, time: u128) -> u128 {
         let (period, window) = (self.period(), time / self.period());
         match self.limit.algorithm() {
+            Algorithm::Calendar | Algorithm::Concurrent => {
+                unreachable!("these have tests of their own")
+            }
             Algorithm::Gcra | Algorithm::LeakyBucket => {
                 self.missing.saturating_sub((time - self.updated) * self.amount())
             }
@@ -90,6 +93,9 @@ impl Model {
     fn charge(&mut self, now: u128, mut cost: u128) {
         let (period, amount) = (self.period(), self.amount());
         match self.limit.algorithm() {
+            Algorithm::Calendar | Algorithm::Concurrent => {
+                unreachable!("these have tests of their own")
+            }
             Algorithm::Gcra | Algorithm::LeakyBucket => {
                 (self.missing, self.updated) = (self.used(now) + cost * period, now);
             }
@@ -161,6 +167,9 @@ impl Model {
     fn refund(&mut self, now: u128, receipt: ModelReceipt, cost: u128) {
         let period = self.period();
         match self.limit.algorithm() {
+            Algorithm::Calendar | Algorithm::Concurrent => {
+                unreachable!("these have tests of their own")
+            }
             Algorithm::LeakyBucket if now + self.reset_after(now) > receipt.recovers_at => {}
             Algorithm::Gcra | Algorithm::LeakyBucket => {
                 let undrained = receipt.recovers_at.saturating_sub(now) * self.amount();

@@ -134,7 +134,7 @@ pub extern "C" fn floodweir_rules_drain_events(
                 Event::Refusal(refusal) => (FLOODWEIR_EVENT_REFUSAL, Some(refusal)),
                 Event::RedisDown { .. } => (FLOODWEIR_EVENT_REDIS_DOWN, None),
                 Event::RedisUp { .. } => (FLOODWEIR_EVENT_REDIS_UP, None),
-                Event::Warning { .. } => (FLOODWEIR_EVENT_WARNING, None),
+                _ => (FLOODWEIR_EVENT_WARNING, None),
             };
             show_event(visitor, kind, &event, refusal);
         }

@@ -177,6 +177,7 @@ pub(crate) unsafe fn read_call<'a>(
     unsafe {
         let raw = read_growable(call, "call")?;
         Ok(Call {
+            anchor: b"",
             key: raw.key.read("call.key")?,
             plan: raw.plan.read("call.plan")?,
             limit: raw.limit.read("call.limit")?,

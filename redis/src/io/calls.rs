@@ -140,7 +140,7 @@ impl Calls {
         for part in parts {
             self.get_mut(part.call).into_iter().for_each(|waiting| waiting.running += 1);
         }
-        let mut batch = Batch::new(&self.namespace, self.node.clock.now_ns(), parts.len());
+        let mut batch = Batch::new(&self.namespace, &self.node.clock, parts.len());
         for (part, waiting) in parts.iter().filter_map(|part| Some((part, self.get(part.call)?))) {
             batch.add(&waiting.call.items, part.slot.unwrap_or(0));
         }

@@ -71,8 +71,7 @@ impl Running {
         let (calls, inbox) = unbounded_channel();
         let (node, tier, connector, last_layout) =
             (tier.node.clone(), tier.clone(), connector.for_this_process(), last_layout.clone());
-        let thread = thread::Builder::new().name("floodweir-redis".into()).spawn(move || {
-            fork::block_signals();
+        let thread = floodweir::backend::spawn("floodweir-redis", move || {
             let supervisor = Supervisor::new(node.clone(), connector, last_layout);
             // As a task, the worker is woken by the connection's task with no system call.
             let worker = runtime.spawn(Worker::new(tier, supervisor).run(inbox));

@@ -4,6 +4,7 @@ local CHECK_ONE, CHECK_ALL = 1, 2
 -- The other verbs, each of which takes one item.
 function makers.verbs()
   local REFUND, CANCEL, OVERDRAW, RESET, LIFT, LIST, WRITE, RENEW = 3, 4, 5, 6, 7, 8, 9, 10
+  local GRANT, HOLD, REPORT = 11, 12, 13
   local LOOKS = { need = 0, wait = 0 }
   local verbs = {}
 
@@ -62,12 +63,13 @@ function makers.verbs()
   end
 
   verbs[RESET] = function(v, item)
-    for index = 1, #item.plan do
+    for index = 1, item.plan.has_permits and 0 or #item.plan do
       find(v, item.plan, index)
     end
     for i, r in ipairs(v) do
       v[i] = r.limit.pool == REFUSALS and r or empty_record(v, r.limit)
     end
+    forget(v, NONE, PAUSE)
     return forget(v, item.plan, LEASE)
   end
 
@@ -103,6 +105,27 @@ function makers.verbs()
     return states(v, item.plan) .. pack('<dd', more, length)
   end
 
+  verbs[GRANT] = function(v, item)
+    local r = record_for(v, item.plan, item.guard, LOOKS, true)
+    if r.limit.algorithm.grant(r, item.cost) then
+      item.flags, r.charged_at, v.changed = CHARGED, time_of_charge(item.plan), true
+    end
+    return states(v, item.plan)
+  end
+
+  -- `wait` is how long the key is paused.
+  verbs[HOLD] = function(v, item)
+    local note = v.notes and pause_of(v)
+      or add_note(v, limit_of(pack(LIMIT, PAUSE, 0, 0, 0, 0, 0, 0, 0, 0, 0)), 0, 0, 0, 0, 0)
+    item.flags, note.expires, v.changed = PAUSED, max(note.expires, now + item.wait), true
+    return pack('<d', note.expires)
+  end
+
+  -- Opening the value has taken in the node's permits.
+  verbs[REPORT] = function()
+    return ''
+  end
+
   return verbs
 end
 
@@ -125,7 +148,8 @@ while at <= size do
   else
     for _ = 1, count do
       local item = read_item()
-      reply(0, modules.verbs[verb](open_restored(item), item))
+      local body = modules.verbs[verb](open_restored(item), item)
+      reply(item.flags, body)
     end
   end
 end

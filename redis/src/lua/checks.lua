@@ -1,7 +1,7 @@
 -- Deciding a call, all or nothing. Each item is answered with its records as they stood before its charge.
-local ITEM, ITEM_SIZE, STATE = '<I4I4I4I4BBBddddI4', 55, '<Bdddd'
+local ITEM, ITEM_SIZE, STATE = '<I4I4I4I4BBBBddddI4', 56, '<Bdddd'
 -- What an item's reply says of it, and of each of its limits.
-local CHARGED, BAN_BEGAN, LEASES_OUT = 1, 2, 4
+local CHARGED, BAN_BEGAN, LEASES_OUT, PAUSED = 1, 2, 4, 8
 local FITS, REFUSED, STAYS = 0, 1, 2
 
 -- A plan is a list of limits. What follows them in the input is read only when it is needed.
@@ -12,6 +12,9 @@ for i = 1, plan_count do
   local plan = { age = age, rest_size = rest_size }
   for k = 1, count do
     plan[k], at = limit_of(sub(input, at, at + LIMIT_SIZE - 1)), at + LIMIT_SIZE
+    if plan[k].anchor or plan[k].kind == PERMITS then
+      plan.has_permits, plan.has_dates = not plan[k].anchor, plan[k].anchor
+    end
   end
   plans[i], plan.rest_at, at = plan, at, at + rest_size
 end
@@ -24,7 +27,8 @@ local function reply(flags, body)
 end
 
 local function read_item()
-  local plan, key, guard, group, charges, only, if_known, cost, need, wait, heard, extra = unpack_from(ITEM, input, at)
+  local plan, key, guard, group, charges, only, if_known, strikes, cost, need, wait, heard, extra =
+    unpack_from(ITEM, input, at)
   at = at + ITEM_SIZE + extra
   return {
     nil,
@@ -36,6 +40,7 @@ local function read_item()
     charges = charges == 1,
     only = only == 1,
     if_known = if_known == 1,
+    strikes = charges + strikes == 2,
     cost = cost,
     need = need,
     wait = wait,
@@ -55,12 +60,30 @@ local function was_lost(v, item)
     and item.heard < now + LONGEST_STANDSTILL
 end
 
--- Opens an item's value, with what the node remembers of it if it was lost. The verb's own input follows that.
+local function read_dates(item)
+  dates = {}
+  for _, limit in ipairs(item.plan) do
+    if limit.anchor then
+      local a, b, c, is_own
+      a, b, c, is_own, item.extra_at = unpack_from('<dddd', input, item.extra_at)
+      dates[is_own == 1 and limit.period or limit] = { a, b, c }
+    end
+  end
+end
+
+-- Opens an item's value, with the node's dates or permits, and what it remembers of the value if that was lost. The
+-- verb's own input follows those.
 local function open_restored(item)
-  local v = open(item.key)
-  item.own_at = item.extra_at + (item.heard >= 0 and 32 * #item.plan or 0)
+  local v, plan = open(item.key), item.plan
+  dates = NONE
+  if plan.has_dates then
+    read_dates(item)
+  elseif plan.has_permits then
+    v.permits = modules.permits.open(v, plan[1], item.extra_at)
+  end
+  item.own_at = item.extra_at + (item.heard >= 0 and 32 * #plan or 0)
   if item.heard >= 0 and was_lost(v, item) then
-    modules.recovery.restore(v, item.plan, item.extra_at)
+    modules.recovery.restore(v, plan, item.extra_at)
   end
   return v
 end
@@ -77,11 +100,15 @@ end
 -- Judges an item, whose records it leaves in item[1], item[2] and so on. Says whether all of them pass.
 local function judge(item, stores)
   local v, plan, need, passes = open_restored(item), item.plan, item.need, true
-  local is_known = not item.if_known
+  local is_known, pause = not item.if_known, v.notes and pause_of(v)
+  stores = stores and not pause
   for index = 1, #plan do
     local limit, r, stays = plan[index], record_for(v, plan, index, item, stores)
     local algorithm, level = limit.algorithm, limit.capacity - need
-    local fits = need == 0 or (level >= 0 and algorithm.fits(r, need, item.wait, item.only))
+    -- Only a grant makes room for more than the capacity, and only now.
+    local fits = need == 0
+      or (level >= 0 and algorithm.fits(r, need, item.wait, item.only))
+      or (level < 0 and r.granted and algorithm.fits(r, need, 0))
     if stays then
       item.body = item.body .. state_of(STAYS + (fits and FITS or REFUSED), stays, level) .. stays.limit.bytes
     else
@@ -91,6 +118,10 @@ local function judge(item, stores)
       item.flags = LEASES_OUT
     end
     item[index], passes, is_known = r, passes and fits, is_known or algorithm.ends(r) > now
+  end
+  if pause then
+    item.flags, item.body = PAUSED, item.body .. pack('<d', pause.expires)
+    return false
   end
   item.is_skipped = not is_known
   return passes or not is_known
@@ -113,6 +144,7 @@ function makers.check_all()
 
   local function open_ban(item)
     local v, bans = open(item.key), modules.bans
+    dates = NONE
     bans.refusals(v, item.plan, 0)
     if was_lost(v, item) then
       bans.adopt(v, unpack_from('<ddd', input, item.extra_at))
@@ -129,14 +161,15 @@ function makers.check_all()
     for _, item in ipairs(items) do
       if item.group == group then
         may_charge = may_charge and item.charges
-        passes = passes and not (item.guard > 0 and items[item.guard].is_banned)
+        local v = open(item.key)
+        passes = passes and not (item.guard > 0 and items[item.guard].is_banned) and not (v.notes and pause_of(v))
       end
     end
     may_charge = may_charge and passes
     for _, item in ipairs(items) do
       if item.group == group and not judge(item, may_charge) then
         passes = false
-        if item.guard > 0 and item.charges then
+        if item.guard > 0 and item.strikes and item.flags ~= PAUSED then
           items[item.guard].is_struck = true
         end
       end

@@ -40,7 +40,7 @@ function makers.format_1()
     local old = limit_of(pack(LIMIT, kind, twin, limit.pool, period, limit.rank, 0, plan_id, 0, amount, capacity))
     local r = kind == BUCKET and old.algorithm.new(old, x, y)
       or kind == LOG and old.algorithm.new(old, x, y - period, z - period, 0)
-      or old.algorithm.new(old, x, y, z, y > amount and 1 or 0)
+      or old.algorithm.new(old, x, y, kind == COUNTER and z or 0, y > amount and 1 or 0)
     r.value = v
     return old.algorithm.ends(r) > now and r
   end

@@ -12,7 +12,8 @@ local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
 local EXACT = 2 ^ 52
 -- Debt ends here at the latest, in the year 2255.
 local HORIZON = 9e15
-local BUCKET, LEAKY, FIXED, COUNTER, LOG, BAN, LEASE, WRITE_BACK = 66, 81, 70, 67, 76, 88, 72, 87
+local BUCKET, LEAKY, FIXED, CALENDAR, COUNTER, LOG, PERMITS = 66, 81, 70, 68, 67, 76, 80
+local BAN, PAUSE, LEASE, WRITE_BACK, HOLDER = 88, 83, 72, 87, 78
 local LIMIT, LIMIT_SIZE = '<BBI4dBBI4I4dd', 40
 -- The plan of a customer's own limits, and the pool of a ban's refusals.
 local OWN, REFUSALS = 1, 1
@@ -28,6 +29,8 @@ if clock < 0 then
 end
 -- The time of the value in hand, which never goes back.
 local now = clock
+-- The ends of three windows of each calendar limit in hand. Those of a key's own anchor are under the period instead.
+local dates = NONE
 
 -- The quotient and remainder of x * y / d, for d below 2^46. The remainder is always exact.
 local function mul_div(x, y, d)
@@ -67,7 +70,15 @@ local modules = setmetatable({}, {
 --   refund(r, cost, mark, nanos, order) gives back the charge after which the key would have recovered at the mark
 --   take_back(r, cost)                  gives back a charge that was made under another limit
 --   used(r, time), set_used(r, used, debt, time)
-local ALGORITHMS = { [BUCKET] = 'bucket', [LEAKY] = 'bucket', [FIXED] = 'window', [COUNTER] = 'window', [LOG] = 'log' }
+local ALGORITHMS = {
+  [BUCKET] = 'bucket',
+  [LEAKY] = 'bucket',
+  [FIXED] = 'window',
+  [CALENDAR] = 'window',
+  [COUNTER] = 'window',
+  [LOG] = 'log',
+  [PERMITS] = 'permits',
+}
 
 local limits = {}
 
@@ -87,7 +98,9 @@ local function limit_of(bytes)
       plan = plan,
       family = family,
       amount = amount,
-      capacity = capacity,
+      -- A calendar has its anchor in place of the capacity.
+      capacity = kind == CALENDAR and amount or capacity,
+      anchor = kind == CALENDAR and sub(bytes, -8),
       algorithm = ALGORITHMS[kind] and modules[ALGORITHMS[kind]],
     }
     limits[bytes] = limit

@@ -58,6 +58,7 @@ function makers.leases()
   -- more, and for how long. If there is no room for more, a lease that was to be renewed stays as it is.
   function leases.renew(v, records, id, left, more, length)
     local ends, is_renewal = now + length, more > 0
+    more = v.notes and pause_of(v) and 0 or more
     for _, r in ipairs(records) do
       more = r.is_copy and 0 or min(more, room(v, r, id, left))
       ends = r.start and min(ends, r.start + r.limit.period) or ends

@@ -11,17 +11,25 @@ function makers.moves()
     if from.kind == LOG then
       from.algorithm.advance(r)
     end
-    if is_alike and (to.kind == LOG or (same_period and from.amount == to.amount and from.capacity == to.capacity)) then
+    local is_same = same_period
+      and from.amount == to.amount
+      and from.capacity == to.capacity
+      and from.anchor == to.anchor
+    if is_same or (is_alike and to.kind == LOG) then
       new = algorithm.new(to, algorithm.fields(r))
     elseif same_period or (is_alike and r.full_at) then
       new = algorithm.convert(r, to, time, edited_at)
     else
-      local used, debt = from.algorithm.used(r, time)
+      local used, debt, granted = from.algorithm.used(r, time)
       new = empty_record(r.value, to)
-      algorithm.set_used(new, edited_at and min(used, to.capacity) or used, debt, time)
+      granted = granted and algorithm.grant and algorithm.grant(new, granted) and granted or 0
+      algorithm.set_used(new, edited_at and min(used, to.capacity + granted) or used, debt, time)
     end
     new.value, new.is_copy = r.value, true
     algorithm.advance(new)
+    if to.anchor then
+      algorithm.redate(new)
+    end
     return new
   end
 
@@ -129,9 +137,13 @@ end
 
 -- The record that a call's limit is to judge, up to date. Unless it `stores`, a key that has to move does not.
 local function record_for(v, plan, index, call_of, stores)
+  if plan.has_permits then
+    return v.permits
+  end
   local limit, home, r = plan[index], find(v, plan, index)
   local stays
   if r.limit == limit then
+    v.changed = limit.anchor and limit.algorithm.redate(r) or v.changed
     -- An edit may yet need the window's count as it was.
     r = r.start and not stores and limit.algorithm.new(limit, limit.algorithm.fields(r)) or r
     limit.algorithm.advance(r)

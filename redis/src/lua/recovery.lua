@@ -24,6 +24,11 @@ function makers.recovery()
     each(v, plan, from, function(r, theirs, used, debt)
       local algorithm = r.limit.algorithm
       local own_used, own_debt = algorithm.used(r, now)
+      if r.granted then
+        algorithm.advance(theirs)
+        theirs.granted = max(theirs.granted, r.granted)
+        algorithm.grant(r, theirs.granted - r.granted)
+      end
       if r.held then
         algorithm.append(r, theirs.newest, max(0, theirs.held - r.held))
       elseif used + debt > own_used + own_debt then

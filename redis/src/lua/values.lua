@@ -76,11 +76,20 @@ function makers.clock_steps()
   end
 end
 
--- Notes are bans, leases and the marks of write-backs. Each is four numbers, which are forgotten at a time.
+-- Notes are bans, pauses, leases, nodes' permits and the marks of write-backs. Each is four numbers, which are forgotten at a time.
 local function add_note(v, limit, expires, a, b, c, d)
   v.notes = v.notes or {}
   v.notes[#v.notes + 1], v.changed = { limit = limit, expires = expires, a, b, c, d }, true
   return v.notes[#v.notes]
+end
+
+-- The note that expires with the key's pause, if it is paused.
+local function pause_of(v)
+  for _, note in ipairs(v.notes) do
+    if note.limit.kind == PAUSE and note.expires > now then
+      return note
+    end
+  end
 end
 
 local function save(v)
@@ -90,6 +99,10 @@ local function save(v)
     local r = v[i]
     local algorithm = r.limit.algorithm
     local ends = algorithm.ends(r)
+    if r.limit.anchor and r.carry > 0 then
+      -- The windows of a debt may be longer than the mean.
+      ends = ends + floor(r.limit.period / 8)
+    end
     if ends > now or #v <= MOST_RECORDS then
       body = body .. pack(RECORD, r.limit.bytes, r.charged_at, algorithm.fields(r))
       expires, has_entries = ends > expires and ends or expires, has_entries or (r.held and r.oldest < r.newest)

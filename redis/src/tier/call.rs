@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use floodweir::Limit;
-use floodweir::backend::{Answers, Ban, Charge, Check, Plan, Promise};
+use floodweir::backend::{Answers, Ban, Charge, Check, Plan, Promise, Wants};
 use smallvec::{SmallVec, smallvec};
 
 use crate::wire::Item;
@@ -13,10 +13,11 @@ use crate::wire::Item;
 pub(super) struct OwnedCharge {
     plan: Arc<Plan>,
     ban: Option<Arc<Ban>>,
+    strikes: bool,
     digest: u64,
     check: Check,
     group: u32,
-    wants_more_after: bool,
+    wants: Wants,
     only_if_known: bool,
     /// The item that asks Redis about it.
     pub item: Option<usize>,
@@ -24,22 +25,23 @@ pub(super) struct OwnedCharge {
 
 impl OwnedCharge {
     pub fn new(charge: &Charge<'_>, item: Option<usize>) -> Self {
-        let Charge { digest, check, group, wants_more_after, only_if_known, .. } = *charge;
+        let Charge { strikes, digest, check, group, wants, only_if_known, .. } = *charge;
         let (plan, ban) = (charge.plan.clone(), charge.ban.cloned());
-        Self { plan, ban, digest, check, group, wants_more_after, only_if_known, item }
+        Self { plan, ban, strikes, digest, check, group, wants, only_if_known, item }
     }
 
     /// It has no key but its digest.
     pub fn borrow(&self) -> Charge<'_> {
-        let Self { digest, check, group, wants_more_after, only_if_known, .. } = *self;
+        let Self { strikes, digest, check, group, wants, only_if_known, .. } = *self;
         Charge {
             plan: &self.plan,
             ban: self.ban.as_ref(),
+            strikes,
             key: &[],
             digest,
             check,
             group,
-            wants_more_after,
+            wants,
             only_if_known,
         }
     }

@@ -2,11 +2,11 @@
 //!
 //! An outage starts from it, and it goes back to Redis with each call in case Redis has lost the key.
 
-use floodweir::backend::{Ban, BanState, Expiring, Plan, Record};
+use floodweir::backend::{Ban, BanState, Expiring, Plan, Record, State};
 use smallvec::smallvec;
 
 use super::notes::Beside;
-use crate::wire::{Memory, fields_of, shifted};
+use crate::wire::{Item, Memory, Report, fields_of};
 
 /// One instant on two clocks, in nanoseconds.
 #[derive(Clone, Copy)]
@@ -21,33 +21,47 @@ impl Heard {
         self.in_redis.wrapping_sub(self.here) as i64
     }
 
-    /// Plans that count apart are heard of apart.
-    fn id(plan: &Plan, digest: u64) -> u64 {
-        digest ^ u64::from(plan.slots().first().map_or(0, |slot| slot.pool)) << 32
-    }
-
     /// The note lasts for a power of two, so that its expiry tells when it was made.
     pub fn note(self, plan: &Plan, digest: u64, lasts: u64) {
         let count = lasts.clamp(1, 1 << 62).next_power_of_two().ilog2();
         let note = Expiring { expires: self.here + (1 << count), value: self.in_redis, count };
-        Beside::of(plan.keyspace()).heard.update(Self::id(plan, digest), self.here, |_| Some(note));
+        Beside::of(plan.keyspace())
+            .heard
+            .update(plan.pooled_digest(digest), self.here, |_| Some(note));
     }
 
     fn last(plan: &Plan, digest: u64) -> Option<Self> {
-        let note = Beside::of(plan.keyspace()).heard.get(Self::id(plan, digest), 0)?;
+        let note = Beside::of(plan.keyspace()).heard.get(plan.pooled_digest(digest), 0)?;
         Some(Self { in_redis: note.value, here: note.expires - (1 << note.count) })
     }
 
     pub fn forget(plan: &Plan, digest: u64) {
-        Beside::of(plan.keyspace()).heard.remove(Self::id(plan, digest));
+        Beside::of(plan.keyspace()).heard.remove(plan.pooled_digest(digest));
     }
 
     /// A record from Redis, on this node's clock.
     pub fn localize(self, plan: &Plan, index: usize, record: &mut Record) -> Record {
         let limit = plan.limits()[index];
-        let state = shifted(limit, &record.state(limit), -self.offset());
-        record.with_state(limit, &state)
+        let state = record.state(limit).shifted(limit, -offset_under(plan, index, self.offset()));
+        record.with_state(limit, &state).on_clock(&plan.keyspace().spec().clock)
     }
+}
+
+/// How far Redis's clock is ahead of the one that a limit goes by here, which for a quota is the wall clock.
+fn offset_under(plan: &Plan, index: usize, offset: i64) -> i64 {
+    let is_quota = plan.limits()[index].algorithm().is_quota();
+    offset.wrapping_sub(if is_quota { plan.keyspace().spec().clock.wall_offset() } else { 0 })
+}
+
+/// A record of this node's, on Redis's clock.
+pub(super) fn state_for_redis(
+    plan: &Plan,
+    index: usize,
+    record: &mut Record,
+    offset: i64,
+) -> State {
+    let limit = plan.limits()[index];
+    record.state(limit).shifted(limit, offset_under(plan, index, offset))
 }
 
 /// What to remind Redis of, given this node's record for each limit.
@@ -58,8 +72,9 @@ pub(super) fn memory(
 ) -> Option<Memory> {
     let heard = Heard::last(plan, digest)?;
     let fields = |(index, &limit)| {
-        let state = record(index).map(|mut record| record.state(limit));
-        state.map_or([0; 4], |state| fields_of(limit, &shifted(limit, &state, heard.offset())))
+        let state = record(index)
+            .map(|mut record| state_for_redis(plan, index, &mut record, heard.offset()));
+        state.map_or([0; 4], |state| fields_of(limit, &state))
     };
     let states: smallvec::SmallVec<_> = plan.limits().iter().enumerate().map(fields).collect();
     states
@@ -86,5 +101,12 @@ pub(super) fn copy_ban(ban: &Ban, digest: u64, state: Option<BanState>, heard: H
     ban.set_state(digest, state.map(|state| shift_ban(state, -heard.offset())));
     if let Some(state) = state {
         heard.note(ban.refusals(), digest, state.forgotten.saturating_sub(heard.in_redis));
+    }
+}
+
+pub(super) fn copy_pause(item: &Item, report: &Report) {
+    match report.pause {
+        Some(left) => item.plan.keyspace().pause(item.digest, left, true),
+        None => item.plan.keyspace().end_copied_pause(item.digest),
     }
 }

@@ -6,11 +6,13 @@
 use std::time::Duration;
 
 use floodweir::backend::{
-    Answer, Charge, ENFORCING, OnFailure, Origin, Record, Sharing, Status, local, with_ranges,
+    Answer, Charge, ENFORCING, OnFailure, Origin, Record, Sharing, Status, Wants, local,
+    with_ranges,
 };
 use smallvec::SmallVec;
 
 use super::copies::Heard;
+use super::permits::Permits;
 use super::place::{Holder, place};
 use super::unsent::{Unsent, copies};
 use crate::node::Node;
@@ -19,6 +21,13 @@ use crate::node::Node;
 const UNAVAILABLE_FOR: Duration = Duration::from_secs(1);
 /// The longest that a refusal by a share asks a client to wait.
 const LONGEST_DEGRADED_WAIT: Duration = Duration::from_secs(5);
+
+/// What a node decides from.
+pub(super) struct Alone<'t> {
+    pub node: &'t Node,
+    pub unsent: &'t Unsent,
+    pub permits: &'t Permits,
+}
 
 /// How many nodes each call that this one admits stands for.
 #[inline]
@@ -41,7 +50,7 @@ fn scaled(admitted: u64, cost: u64, nodes: f64) -> u64 {
 /// `is_in_doubt` says that Redis may have been sent the call.
 #[inline]
 pub(super) fn decide(
-    (node, unsent): (&Node, &Unsent),
+    Alone { node, unsent, permits }: Alone<'_>,
     charges: &[Charge<'_>],
     answers: &mut [Answer],
     tag: impl Fn(usize) -> u128,
@@ -54,7 +63,14 @@ pub(super) fn decide(
         let is_open =
             answers[range.clone()].iter().any(|answer| answer.status == Status::Undecided);
         let mut before = None;
-        if let Some(sharing) = charge.plan.spec().sharing.filter(|_| is_open) {
+        let sharing = charge.plan.spec().sharing.filter(|_| is_open);
+        if let Some(sharing) = sharing
+            .filter(|sharing| charge.plan.has_permits() && sharing.on_failure != OnFailure::Closed)
+        {
+            let terms = (sharing.on_failure, nodes_for(node, &sharing));
+            answers[range.start] =
+                permits.decide_alone(charge, tag(found.len()), terms, node.clock.now_ns());
+        } else if let Some(sharing) = sharing {
             let admitted = unsent.admitted(charge.plan, charge.digest);
             before = admitted.is_none().then(|| copies(charge.plan, charge.digest));
             share.check.cost =
@@ -78,6 +94,18 @@ pub(super) fn decide(
             && !charge.only_if_known
             && passes(ENFORCING)
             && passes(charge.group);
+        if range.is_empty() {
+            continue;
+        }
+        if charge.plan.has_permits() {
+            let answer = &mut answers[range.start];
+            answer.origin = Origin::Fallback(sharing.on_failure);
+            if !is_admitted && answer.receipt().is_some() {
+                permits.release(charge.plan, (charge.digest, tag(index)), charge.check.cost);
+                answer.uncharge();
+            }
+            continue;
+        }
         let now = answers[range.start].decision.time_ns();
         let first = || {
             (
@@ -85,9 +113,7 @@ pub(super) fn decide(
                 found[index].1.take().unwrap_or_else(|| copies(charge.plan, charge.digest)),
             )
         };
-        let noted = is_admitted.then(|| {
-            unsent.admit((charge.plan, charge.digest), first, (charge.check.cost, is_in_doubt), now)
-        });
+        let noted = is_admitted.then(|| unsent.admit(charge, first, is_in_doubt, now));
         if noted == Some(None) {
             // Its copy now says more than it used, which Redis must not be reminded of.
             Heard::forget(charge.plan, charge.digest);
@@ -101,7 +127,15 @@ pub(super) fn decide(
             } else if answer.receipt().is_some() {
                 answer.uncharge();
             }
-            if sharing.on_failure == OnFailure::Local && nodes > 1.0 {
+            if charge.wants == Wants::Usage
+                && let Some(usage) = unsent.measure(charge, limit, node.clock.now_ns())
+            {
+                answer.set_usage(usage);
+                answer.set_remaining(usage.remaining);
+            } else if sharing.on_failure == OnFailure::Local
+                && nodes > 1.0
+                && charge.wants != Wants::Usage
+            {
                 answer.set_remaining((answer.decision.remaining() as f64 / nodes).ceil() as u64);
                 if answer.status == Status::Limited {
                     soften(unsent, charge, limit, answer, node.clock.now_ns());
@@ -130,7 +164,11 @@ fn decide_foregone(charge: &Charge<'_>, on_failure: OnFailure, answers: &mut [An
             OnFailure::Local => {}
             OnFailure::Open => {
                 *answer = Answer::new(
-                    Record::new(limit).check(charge.check, charge.digest, now),
+                    Record::new(limit).on_clock(&charge.plan.keyspace().spec().clock).check(
+                        charge.check,
+                        charge.digest,
+                        now,
+                    ),
                     Origin::Holder,
                 );
             }

@@ -7,12 +7,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use floodweir::backend::{
-    Adjust, Answer, Answers, Backend, Charge, Check, ENFORCING, Local, Receipt, Status, with_ranges,
+    Adjust, Answer, Answers, Backend, Charge, Check, ENFORCING, Local, Receipt, Status, Wants,
+    with_ranges,
 };
 use smallvec::SmallVec;
 
 use super::call::{Call, Caller, OwnedCharge};
-use super::copies::{Heard, copy_ban};
+use super::copies::{Heard, copy_ban, copy_pause};
 use super::place::{Holder, place};
 use super::refusals::Trip;
 use super::{Outbox, Tier, fallback};
@@ -25,7 +26,12 @@ impl Tier {
     pub fn finish(&self, call: &mut Call, is_final: bool, send: Outbox<'_>) {
         let no_fork = fork::hold();
         let trip = Trip { sent: call.sent, answered: self.node.clock.now_ns() };
-        let is_answered = call.is_answered();
+        let is_done = |item: &Item| {
+            item.report.as_ref().is_some_and(|report| {
+                report.charged || !matches!(item.operation, Operation::Grant { .. })
+            })
+        };
+        let is_done = call.items.iter().all(is_done);
         if call.charges.is_empty() {
             self.finish_changes(call, is_final, trip);
         } else {
@@ -38,7 +44,7 @@ impl Tier {
                 promise.keep(std::mem::take(&mut call.answers))
             }
             Caller::Deciding(promise) => promise.keep(call.answers.clone()),
-            Caller::Changing(promise) => promise.keep(is_answered),
+            Caller::Changing(promise) => promise.keep(is_done),
             Caller::Listing(promise) => {
                 let report = call.items[0].report.as_mut();
                 promise.keep(
@@ -58,6 +64,7 @@ impl Tier {
             }
             *is_done = true;
             let mut report = item.report.take();
+            self.permits.finish(item, report.as_ref().map(|_| 0));
             match (&item.operation, &mut report) {
                 (Operation::Guard { .. }, Some(report)) => self.hear_ban(item, report, trip, false),
                 (Operation::Renew { .. }, report) => {
@@ -80,13 +87,17 @@ impl Tier {
                 }
                 // A reply to an earlier call may have brought the old state back.
                 (Operation::Reset, Some(_)) => item.plan.keyspace().forget(item.digest),
+                (Operation::Pause(_), Some(report)) => copy_pause(item, report),
                 (Operation::Lift, Some(_)) => {
                     item.ban.iter().for_each(|ban| ban.forget(item.digest))
                 }
                 _ => {}
             }
             if let (Some(report), None) = (&mut report, &item.ban) {
-                if matches!(item.operation, Operation::Adjust { .. } | Operation::Reset) {
+                if matches!(
+                    item.operation,
+                    Operation::Adjust { .. } | Operation::Grant { .. } | Operation::Reset
+                ) {
                     self.refusals.forget(&item.plan, item.digest);
                 }
                 self.hear(
@@ -114,7 +125,7 @@ impl Tier {
             .collect::<SmallVec<[_; 8]>>()
         {
             is_done[index] = true;
-            let Operation::Check { guard, .. } = items[index].operation else {
+            let Operation::Check { guard, check, .. } = items[index].operation else {
                 let is_refused = items
                     .iter()
                     .filter_map(|item| item.report.as_ref())
@@ -128,14 +139,16 @@ impl Tier {
             };
             let Some(mut report) = items[index].report.take() else { continue };
             let (item, ban) = (&items[index], guard.and_then(|guard| items[guard].report.as_ref()));
+            self.permits.finish(item, Some(if report.charged { check.cost } else { 0 }));
+            copy_pause(item, &report);
             let mut own = asked().filter(|&(.., item)| item == index).peekable();
             let Some(&(first, ..)) = own.peek() else { continue };
-            let mut given = self.answers_from(item, &mut report, ban, first.wants_more_after, trip);
+            let mut given = self.answers_from(item, &mut report, ban, first.wants, trip);
             for (charge, range, _) in own {
                 given.iter_mut().for_each(|answer| answer.set_cost(charge.check.cost));
                 if !*is_late {
                     answers[range].copy_from_slice(&given);
-                } else if answers[range.start].receipt().is_some() {
+                } else if answers[range.start].receipt().is_some() && !item.plan.has_permits() {
                     self.unsent.resolve(item, charge.check.cost, report.charged, trip.answered);
                 } else {
                     self.undo(charge, &mut given.clone(), send);
@@ -157,9 +170,12 @@ impl Tier {
             *is_late = is_done.contains(&false);
             if *is_late {
                 let tag = |index: usize| owned[index].item.map_or(0, |item| items[item].tag);
-                fallback::decide((&self.node, &self.unsent), &charges, answers, tag, true);
+                fallback::decide(self.alone(), &charges, answers, tag, true);
             }
             self.undo_refused(&charges, answers, send);
+        }
+        for (item, _) in items.iter().zip(&*is_done).filter(|(_, is_done)| is_final && !**is_done) {
+            self.permits.finish(item, None);
         }
         // Redis may have run a call whose reply is lost. It then counts twice, which is better than not at all.
         for (charge, range, item) in asked().filter(|&(.., item)| is_final && !is_done[item]) {
@@ -175,14 +191,15 @@ impl Tier {
         item: &Item,
         report: &mut Report,
         ban: Option<&Report>,
-        wants_more: bool,
+        wants: Wants,
         trip: Trip,
     ) -> Answers {
         let Operation::Check { check, group, only_if_known, .. } = item.operation else {
             return Answers::new();
         };
         let is_refused = report.limits.iter().any(|limit| !limit.fits);
-        if is_refused && check.charges && group == ENFORCING {
+        // A permit may be free at any moment, so that refusal is not repeated.
+        if is_refused && check.charges && group == ENFORCING && !item.plan.has_permits() {
             self.refusals.remember(item, report, check, trip);
         } else if report.charged && check.cost > 0 {
             self.refusals.forget(&item.plan, item.digest);
@@ -190,13 +207,13 @@ impl Tier {
         let ban_left = ban.and_then(|ban| {
             Some((ban.ban?.ends.checked_sub(ban.now).filter(|&left| left > 0)?, ban.ban_began))
         });
-        let (now, charged) = (report.now, report.charged);
+        let (now, charged, pause) = (report.now, report.charged, report.pause);
         let answer = |(limit_report, &limit): (&mut LimitReport, _)| {
             let is_skipped =
                 only_if_known && limit_report.record.time_until_used(0, now) == 0 && !charged;
             let check =
                 if is_skipped { Check::new(0).peek() } else { Check { charges: charged, ..check } };
-            let mut answer = limit_report.answer(limit, check, item.digest, now, wants_more);
+            let mut answer = limit_report.answer(limit, check, item.digest, now, wants);
             debug_assert!(
                 is_skipped || limit_report.agrees_with(&answer),
                 "the script and the engine differ on {limit}"
@@ -204,6 +221,7 @@ impl Tier {
             if !is_skipped && !limit_report.fits && !answer.refuses() {
                 answer.refuse(Status::Limited, Duration::from_micros(1));
             }
+            pause.into_iter().for_each(|left| answer.pause(left));
             if let Some((left, began)) = ban_left {
                 answer.ban(left);
                 answer.ban_began = began;
@@ -218,6 +236,9 @@ impl Tier {
     /// Brings this node's copy of a key into line with Redis's records.
     fn hear(&self, item: &Item, limits: &mut [LimitReport], heard: Heard) {
         self.offset.store(heard.offset(), Relaxed);
+        if item.plan.has_permits() {
+            return;
+        }
         let nodes = item
             .plan
             .spec()

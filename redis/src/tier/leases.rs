@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
-use floodweir::backend::{Answer, Charge, Check, Plan};
-use floodweir::{Algorithm, Limit};
+use floodweir::backend::{Answer, Charge, Check, Plan, Wants};
+use floodweir::{Algorithm, Anchor, Limit};
 use smallvec::SmallVec;
 
 use super::notes::{Kind, Notes, id_of};
@@ -26,6 +26,7 @@ const HEAT_CELLS: usize = 1 << 15;
 struct Lease {
     plan: Arc<Plan>,
     key: (u64, u128),
+    anchor: Option<Anchor>,
     id: u64,
     /// A forked child must not spend its parent's lease.
     process: u64,
@@ -44,11 +45,8 @@ struct Lease {
 
 impl Lease {
     fn request(&self, left: u64, more: u64) -> Item {
-        Item::new(
-            &self.plan,
-            self.key,
-            Operation::Renew { id: self.id, left, more, length: self.length / 1000 },
-        )
+        let operation = Operation::Renew { id: self.id, left, more, length: self.length / 1000 };
+        Item { anchor: self.anchor, ..Item::new(&self.plan, self.key, operation) }
     }
 
     /// Asks for what the calls since the last renewal would need, if that is due.
@@ -66,10 +64,10 @@ impl Lease {
     }
 }
 
-/// One node's part of what a plan may lease. A leaky bucket spaces its calls, and so leases nothing.
+/// One node's part of what a plan may lease. A leaky bucket spaces its calls, and permits come back, so those lease nothing.
 fn most_for(plan: &Plan, nodes: u32) -> u64 {
     let most = |limit: &Limit| match limit.algorithm() {
-        Algorithm::LeakyBucket => 0,
+        Algorithm::LeakyBucket | Algorithm::Concurrent => 0,
         Algorithm::Gcra => limit.capacity() / 40,
         _ => limit.capacity() / 20,
     };
@@ -103,7 +101,10 @@ impl Leases {
     ) -> Option<Item> {
         let note = self.notes.get(id_of(charge.plan, charge.digest))?;
         let (lease, cost) = (&note.value, charge.check.cost);
-        if now >= lease.ends || lease.process != fork::generation() {
+        if now >= lease.ends
+            || lease.process != fork::generation()
+            || lease.anchor != charge.check.anchor
+        {
             return None;
         }
         let spent =
@@ -151,6 +152,7 @@ impl Leases {
             let lease = Lease {
                 plan: item.plan.clone(),
                 key: (item.digest, item.tag),
+                anchor: item.anchor,
                 id: (id ^ trip.answered ^ u64::from(std::process::id()) << 30) & ((1 << 52) - 1),
                 process: fork::generation(),
                 balance: 0.into(),
@@ -201,8 +203,10 @@ impl Leases {
         (lease.balance, lease.granted, lease.ends) =
             (balance.into(), (balance, trip.sent), trip.sent + length);
         let figures = |(report, &limit): (&mut crate::wire::LimitReport, _)| {
-            let mut answer =
-                Answer { place, ..report.answer(limit, Check::new(0), item.digest, now, true) };
+            let mut answer = Answer {
+                place,
+                ..report.answer(limit, Check::new(0), item.digest, now, Wants::MoreAfter)
+            };
             answer.localize(trip.sent);
             answer
         };

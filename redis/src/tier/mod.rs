@@ -3,7 +3,7 @@
 //! [`start`] answers what it can on the caller's thread: from a refusal that Redis has just given ([`refusals`]), from
 //! a lease ([`leases`]), or without Redis if that is down ([`fallback`]). The rest becomes a [`Call`]. [`finish`] takes
 //! in what Redis said of it, in time or late, and keeps the node's copies ([`copies`]) and its usage to write back
-//! ([`unsent`]) in step.
+//! ([`unsent`]) in step. A `concurrent` limit has no copy, as the node knows its own [`permits`].
 //!
 //! A call's charges may be decided in several places: this process, a lease, or the slots of a Cluster. So every call
 //! ends the same way: the charges that the whole does not bear out are given back.
@@ -14,6 +14,7 @@ mod fallback;
 mod finish;
 mod leases;
 mod notes;
+mod permits;
 mod place;
 mod refusals;
 mod start;
@@ -32,6 +33,7 @@ use smallvec::smallvec;
 pub(crate) use self::call::Call;
 use self::call::Caller;
 use self::leases::Leases;
+use self::permits::Permits;
 use self::place::{Holder, read_place};
 use self::refusals::Refusals;
 use self::unsent::{Sender, Unsent};
@@ -54,9 +56,10 @@ pub(crate) struct Tier {
     refusals: Refusals,
     leases: Leases,
     unsent: Unsent,
+    permits: Permits,
     /// How far Redis's clock was last ahead of this node's, in nanoseconds.
     offset: AtomicI64,
-    /// With the process's id, it names this node in write-backs.
+    /// With the process's id, it names this node.
     random: u64,
 }
 
@@ -69,6 +72,7 @@ impl Tier {
             refusals,
             leases,
             unsent,
+            permits: Permits::new(),
             offset: 0.into(),
             random: RandomState::new().hash_one(0),
         }
@@ -80,7 +84,19 @@ impl Tier {
         Call::new(smallvec![item], caller, self.node.clock.now_ns())
     }
 
+    fn alone(&self) -> fallback::Alone<'_> {
+        fallback::Alone { node: &self.node, unsent: &self.unsent, permits: &self.permits }
+    }
+
+    fn name(&self) -> u64 {
+        (self.random ^ u64::from(std::process::id())) & ((1 << 52) - 1)
+    }
+
     fn remind(&self, item: &mut Item) {
+        if item.plan.has_permits() {
+            item.holding = Some(self.permits.start(item, self.name(), self.node.clock.now_ns()));
+            return;
+        }
         let Item { plan, digest, .. } = &*item;
         item.memory = match &item.ban {
             Some(ban) => copies::ban_memory(ban, *digest, self.offset.load(Relaxed)),
@@ -110,6 +126,12 @@ impl Tier {
             Adjust::Cancel(receipt) => Some(receipt.cost()),
             _ => None,
         };
+        if plan.has_permits() {
+            let is_news =
+                refunded.is_some_and(|permits| self.permits.release(plan, (digest, tag), permits));
+            let report = || Box::new(Item::new(plan, (digest, tag), Operation::Report));
+            return if is_news && !self.node.is_cut_off() { Err(report()) } else { Ok(true) };
+        }
         if let Some(cost) = refunded.filter(|_| holder == Holder::Node) {
             let (charge, nodes) = (receipt.charge, fallback::nodes_for(&self.node, &sharing));
             Local
@@ -168,7 +190,11 @@ impl Tier {
 
     /// How long the I/O thread may leave it between sweeps.
     pub fn sweep_interval(&self) -> Duration {
-        if self.leases.is_empty() && self.unsent.is_empty() { IDLE_SWEEP } else { BUSY_SWEEP }
+        if self.leases.is_empty() && self.unsent.is_empty() && !self.permits.are_many() {
+            IDLE_SWEEP
+        } else {
+            BUSY_SWEEP
+        }
     }
 
     /// Drops stale refusals, and reports those that count toward bans.
@@ -180,7 +206,8 @@ impl Tier {
         drop(no_fork);
     }
 
-    /// Returns the leases that have ended, or all if `is_closing`, and writes back to the keys that Redis `is_reachable` for.
+    /// Returns the leases that have ended, or all if `is_closing`. For the keys that Redis `is_reachable` for, it
+    /// renews permits and writes back.
     pub fn sweep(&self, is_closing: bool, is_reachable: &dyn Fn(u128) -> bool, send: Outbox<'_>) {
         struct WriteBacks<'a> {
             items: Vec<Item>,
@@ -203,9 +230,9 @@ impl Tier {
             MOST_WRITE_BACKS.saturating_sub(self.node.meters.in_flight.load(Relaxed))
         };
         let mut sender = WriteBacks { items: Vec::new(), most: most as usize, is_reachable };
-        let name = (self.random ^ u64::from(std::process::id())) & ((1 << 52) - 1);
+        self.permits.sweep(now, &mut sender);
         self.unsent.sweep(
-            name,
+            self.name(),
             (now, self.offset.load(Relaxed)),
             !self.node.is_in_outage(),
             &mut sender,

@@ -30,10 +30,7 @@ impl Beside {
             let quota = || {
                 Arc::new(Quota { notes: 0.into(), memory: Allowance::for_notes(keyspace.budget()) })
             };
-            Self {
-                heard: ExpiringMap::beside(keyspace, OnFull::Evict),
-                quotas: [quota(), quota(), quota()],
-            }
+            Self { heard: keyspace.map_beside(OnFull::Evict), quotas: [quota(), quota(), quota()] }
         })
     }
 }

@@ -107,9 +107,9 @@ impl Refusals {
             }
             any = true;
             let ban = charge.ban.map(|ban| id_of(ban, charge.digest));
-            if let Some(id) =
-                ban.filter(|id| own.iter().any(Answer::is_strike) && !struck.contains(id))
-            {
+            if let Some(id) = ban.filter(|id| {
+                charge.strikes && own.iter().any(Answer::is_strike) && !struck.contains(id)
+            }) {
                 struck.push(id);
                 // This refusal may be the one that bans, which Redis must hear of now.
                 let Some(mut note) =
@@ -168,8 +168,7 @@ impl Refusals {
         for ((answer, report), &limit) in
             answers.iter_mut().zip(&refusal.limits).zip(charge.plan.limits())
         {
-            *answer =
-                report.clone().answer(limit, charge.check.peek(), 0, then, charge.wants_more_after);
+            *answer = report.clone().answer(limit, charge.check.peek(), 0, then, charge.wants);
             if answer.status == Status::Limited {
                 answer.delay_retry(doubt);
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use floodweir::backend::{
-    Adjust, Answer, Answers, Backend, Ban, Charge, Check, ENFORCING, Local, MaxWait, Origin,
+    Adjust, Answer, Answers, Backend, Ban, Charge, Check, ENFORCING, Grant, Local, MaxWait, Origin,
     Pending, Plan, Receipt, Status, local, promise, with_ranges,
 };
 use floodweir::{Clock, Limit};
@@ -43,7 +43,14 @@ impl Tier {
         );
         if self.node.is_cut_off() {
             let tag = |index: usize| self.node.tag_of(charges[index].key);
-            fallback::decide((&self.node, &self.unsent), charges, answers, tag, false);
+            fallback::decide(self.alone(), charges, answers, tag, false);
+            return None;
+        }
+        let is_paused = |charge: &Charge<'_>| {
+            charge.group == ENFORCING && charge.plan.keyspace().is_paused_only_here(charge.digest)
+        };
+        if charges.iter().any(is_paused) {
+            look_at_copies(charges, answers);
             return None;
         }
         if self.repeats_refusals
@@ -91,6 +98,7 @@ impl Tier {
         let now = self.node.clock.now_ns();
         for (charge, range) in with_ranges(charges).filter(|(charge, _)| self.may_lease(charge)) {
             if charge.ban.is_none_or(|ban| ban.left(charge.digest).is_none())
+                && charge.plan.keyspace().paused_for(charge.digest).is_none()
                 && !is_repeated(charges, charge)
             {
                 let renewal =
@@ -133,7 +141,7 @@ impl Tier {
 
     /// Adds a charge's item, after that of its ban, and returns its index.
     fn add_items(&self, charge: &Charge<'_>, items: &mut SmallVec<[Item; 1]>) -> usize {
-        let Charge { digest, group, only_if_known, .. } = *charge;
+        let Charge { digest, group, strikes: may_strike, only_if_known, .. } = *charge;
         let known = items.iter().find(|item| item.digest == digest).map(|item| item.tag);
         let key = (digest, known.unwrap_or_else(|| self.node.tag_of(charge.key)));
         let guard = charge.ban.map(|ban| {
@@ -147,11 +155,8 @@ impl Tier {
             })
         });
         let check = in_microseconds(charge.check);
-        items.push(Item::new(
-            charge.plan,
-            key,
-            Operation::Check { check, group, guard, only_if_known },
-        ));
+        let operation = Operation::Check { check, group, guard, may_strike, only_if_known };
+        items.push(Item { anchor: check.anchor, ..Item::new(charge.plan, key, operation) });
         items.len() - 1
     }
 
@@ -177,6 +182,45 @@ impl Tier {
         self.unsent.forget(first.keyspace(), key.0);
         plans.iter().for_each(|plan| self.leases.forget(plan, key.0));
         self.change(plans.iter().map(|plan| Item::new(plan, key, Operation::Reset)), send)
+    }
+
+    /// Without Redis, nothing is granted.
+    pub fn grant(
+        &self,
+        plan: &Arc<Plan>,
+        limit: usize,
+        key: &[u8],
+        grant: Grant,
+        send: Outbox<'_>,
+    ) -> Pending<bool> {
+        if plan.spec().sharing.is_none() {
+            return Local.grant(plan, limit, key, grant);
+        }
+        let (key, Grant { amount, anchor }) =
+            ((plan.keyspace().digest(key), self.node.tag_of(key)), grant);
+        self.change(
+            [Item { anchor, ..Item::new(plan, key, Operation::Grant { limit, amount }) }],
+            send,
+        )
+    }
+
+    /// Without Redis, it holds on this node.
+    pub fn pause(
+        &self,
+        plan: &Arc<Plan>,
+        key: &[u8],
+        length: u64,
+        send: Outbox<'_>,
+    ) -> Pending<bool> {
+        let done = Local.pause(plan, key, length);
+        if plan.spec().sharing.is_none() {
+            return done;
+        }
+        let key = (plan.keyspace().digest(key), self.node.tag_of(key));
+        self.change(
+            [Item::new(plan, key, Operation::Pause(length.min(LONGEST_WAIT).div_ceil(1000)))],
+            send,
+        )
     }
 
     pub fn lift(&self, ban: &Arc<Ban>, key: &[u8], send: Outbox<'_>) -> Pending<bool> {
@@ -258,7 +302,11 @@ fn look_at_copies(charges: &[Charge<'_>], answers: &mut [Answer]) {
         Default::default();
     for (charge, range) in with_ranges(charges) {
         looks.push(if is_shared(charge) {
-            Charge { check: Check::new(0).peek(), ban: None, ..*charge }
+            Charge {
+                check: Check { anchor: charge.check.anchor, ..Check::new(0).peek() },
+                ban: None,
+                ..*charge
+            }
         } else {
             *charge
         });

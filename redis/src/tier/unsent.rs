@@ -6,13 +6,14 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use floodweir::backend::{Adjust, Check, Keyspace, Plan, Record};
-use floodweir::{Algorithm, Decision, Receipt};
+use floodweir::backend::{Adjust, Charge, Check, Keyspace, Measured, Plan, Record};
+use floodweir::{Algorithm, Anchor, Decision, Receipt};
 use smallvec::SmallVec;
 
+use super::copies::state_for_redis;
 use super::notes::{Kind, Notes, id_of};
 use crate::fork;
-use crate::wire::{Item, Operation, fields_of, shifted};
+use crate::wire::{Item, Operation, fields_of};
 
 /// One for each limit.
 pub(super) type Records = SmallVec<[Record; 1]>;
@@ -20,6 +21,7 @@ pub(super) type Records = SmallVec<[Record; 1]>;
 struct Usage {
     plan: Arc<Plan>,
     key: (u64, u128),
+    anchor: Option<Anchor>,
     /// A forked child must not report its parent's usage.
     process: u64,
     /// What Redis last said, if the key owed anything then.
@@ -39,8 +41,12 @@ struct WriteBack {
     is_in_flight: bool,
 }
 
-fn empty_records(plan: &Plan) -> Records {
-    plan.limits().iter().copied().map(Record::new).collect()
+fn empty_records(plan: &Plan, anchor: Option<Anchor>) -> Records {
+    let clock = &plan.keyspace().spec().clock;
+    plan.limits()
+        .iter()
+        .map(|&limit| Record::new(limit).on_clock(clock).with_anchor(anchor))
+        .collect()
 }
 
 fn total(record: &mut Record, now: u64) -> u64 {
@@ -58,8 +64,10 @@ impl Usage {
 
     /// The key's record under one limit, with what Redis does not know of counted `nodes` times.
     fn with_untold(&mut self, index: usize, nodes: f64, now: u64) -> Record {
-        let mut record =
-            self.heard[index].clone().unwrap_or_else(|| Record::new(self.plan.limits()[index]));
+        let mut record = self.heard[index]
+            .clone()
+            .unwrap_or_else(|| empty_records(&self.plan, None).remove(index))
+            .with_anchor(self.anchor);
         record
             .adjust(Adjust::Overdraw((self.untold(index, now) as f64 * nodes).ceil() as u64), now);
         record
@@ -105,14 +113,24 @@ impl Unsent {
     fn update(
         &self,
         plan: &Arc<Plan>,
-        digest: u64,
+        (digest, anchor): (u64, Option<Anchor>),
         first: impl FnOnce() -> (u128, Vec<Option<Record>>),
         change: impl FnOnce(&mut Usage),
     ) -> bool {
         let new = || {
             let ((tag, heard), process) = (first(), fork::generation());
-            let (plan, key, unsent) = (plan.clone(), (digest, tag), empty_records(plan));
-            Usage { plan, key, process, heard, unsent, write_back: None, in_doubt: 0, admitted: 0 }
+            let (plan, key, unsent) = (plan.clone(), (digest, tag), empty_records(plan, anchor));
+            Usage {
+                plan,
+                key,
+                anchor,
+                process,
+                heard,
+                unsent,
+                write_back: None,
+                in_doubt: 0,
+                admitted: 0,
+            }
         };
         self.notes
             .get_or_add(plan.keyspace(), id_of(plan, digest), new)
@@ -124,13 +142,13 @@ impl Unsent {
     #[inline]
     pub fn admit(
         &self,
-        (plan, digest): (&Arc<Plan>, u64),
+        &Charge { plan, digest, check, .. }: &Charge<'_>,
         first: impl FnOnce() -> (u128, Vec<Option<Record>>),
-        (cost, is_in_doubt): (u64, bool),
+        is_in_doubt: bool,
         now: u64,
     ) -> Option<u128> {
-        let mut tag = None;
-        self.update(plan, digest, first, |usage| {
+        let (mut tag, cost) = (None, check.cost);
+        self.update(plan, (digest, check.anchor), first, |usage| {
             (tag, usage.admitted) = (Some(usage.key.1), usage.admitted.wrapping_add(cost));
             if is_in_doubt { usage.in_doubt += cost } else { usage.add(cost, now) }
         });
@@ -149,7 +167,7 @@ impl Unsent {
     pub fn overdraw(&self, item: &Item, index: usize, cost: u64, now: u64) {
         let plan = &item.plan;
         let first = || (item.tag, copies(plan, item.digest));
-        self.update(plan, item.digest, first, |usage| {
+        self.update(plan, (item.digest, item.anchor), first, |usage| {
             usage.unsent[index].adjust(Adjust::Overdraw(cost), now)
         });
     }
@@ -193,6 +211,16 @@ impl Unsent {
             }
             None => None,
         }
+    }
+
+    /// What a key has used as far as this node knows. `None` if the copy says just that.
+    pub fn measure(&self, charge: &Charge<'_>, index: usize, now: u64) -> Option<Measured> {
+        let mut note = self.notes.get_mut(id_of(charge.plan, charge.digest))?;
+        Some(note.value.with_untold(index, 1.0, now).measure_under(
+            charge.plan.limits()[index],
+            charge.check.anchor,
+            now,
+        ))
     }
 
     /// What Redis last said of a key under one limit.
@@ -261,23 +289,26 @@ impl Unsent {
                 return true;
             }
             if usage.write_back.is_none() && has_unsent(usage) {
-                let records = std::mem::replace(&mut usage.unsent, empty_records(&usage.plan));
+                let records =
+                    std::mem::replace(&mut usage.unsent, empty_records(&usage.plan, usage.anchor));
                 let number = self.write_backs.fetch_add(1, Relaxed);
                 usage.write_back =
                     Some(Box::new(WriteBack { number, records, is_in_flight: false }));
             }
             if let Some(sending) = &mut usage.write_back {
-                let fields = |(record, &limit): (&mut Record, _)| {
+                let fields = |(index, record): (usize, &mut Record)| {
                     record.used(now);
-                    fields_of(limit, &shifted(limit, &record.state(limit), offset))
+                    fields_of(
+                        usage.plan.limits()[index],
+                        &state_for_redis(&usage.plan, index, record, offset),
+                    )
                 };
-                let states =
-                    sending.records.iter_mut().zip(usage.plan.limits()).map(fields).collect();
-                sender.send(Item::new(
-                    &usage.plan,
-                    usage.key,
-                    Operation::WriteBack { node, number: sending.number, states },
-                ));
+                let states = sending.records.iter_mut().enumerate().map(fields).collect();
+                let operation = Operation::WriteBack { node, number: sending.number, states };
+                sender.send(Item {
+                    anchor: usage.anchor,
+                    ..Item::new(&usage.plan, usage.key, operation)
+                });
                 sending.is_in_flight = true;
             } else if is_settled && usage.in_doubt == 0 {
                 for index in 0..usage.heard.len() {

@@ -1,7 +1,7 @@
 //! The script's reply, as the engine's own records.
 
 use floodweir::Limit;
-use floodweir::backend::{Answer, BanState, Check, Origin, Record, Status};
+use floodweir::backend::{Answer, BanState, Check, Origin, Record, Status, Wants};
 use smallvec::SmallVec;
 
 use super::encode::encoded;
@@ -20,6 +20,8 @@ pub(crate) struct Report {
     /// One for each limit, from before any charge.
     pub limits: SmallVec<[LimitReport; 1]>,
     pub ban: Option<BanState>,
+    /// The nanoseconds left of the key's pause.
+    pub pause: Option<u64>,
     /// How much more was leased, and for how many nanoseconds.
     pub lease: (u64, u64),
     pub limits_in_use: Vec<(Option<u32>, Limit)>,
@@ -41,15 +43,21 @@ impl LimitReport {
         check: Check,
         digest: u64,
         now: u64,
-        wants_more: bool,
+        wants: Wants,
     ) -> Answer {
-        if self.is_foreign {
-            return Answer::new(self.record.check_under(limit, check, digest, now), Origin::Holder);
-        }
-        let mut answer = Answer::new(self.record.check(check, digest, now), Origin::Holder);
-        if wants_more {
-            let more = Check::new(answer.decision.remaining() + 1).peek();
-            answer.more_after = self.record.check(more, digest, now).retry_after_ns();
+        let decision = match self.is_foreign {
+            true => self.record.check_under(limit, check, digest, now),
+            false => self.record.check(check, digest, now),
+        };
+        let mut answer = Answer::new(decision, Origin::Holder);
+        match wants {
+            Wants::MoreAfter if !self.is_foreign => {
+                let more =
+                    Check { anchor: check.anchor, ..Check::new(decision.remaining() + 1).peek() };
+                answer.more_after = self.record.check(more, digest, now).retry_after_ns();
+            }
+            Wants::Usage => answer.set_usage(self.record.measure_under(limit, check.anchor, now)),
+            _ => {}
         }
         answer
     }
@@ -78,11 +86,12 @@ impl Reports<'_> {
     /// The report on the next item, unless the reply is malformed.
     pub fn next(&mut self, item: &Item) -> Option<Report> {
         let ([flags], [now]) = (*self.take()?, self.numbers()?);
-        let [charged, ban_began, leases_out] = [1, 2, 4].map(|flag| flags & flag != 0);
+        let [charged, ban_began, leases_out, is_paused] =
+            [1, 2, 4, 8].map(|flag| flags & flag != 0);
         let mut report =
             Report { now: now * 1000, charged, ban_began, leases_out, ..Report::default() };
         match item.operation {
-            Operation::Reset | Operation::Lift => return Some(report),
+            Operation::Reset | Operation::Lift | Operation::Report => return Some(report),
             Operation::List => {
                 for _ in 0..u32::from_le_bytes(*self.take()?) {
                     report.limits_in_use.extend(limit_in(self.take()?));
@@ -91,7 +100,12 @@ impl Reports<'_> {
             }
             _ => {}
         }
-        for index in 0..item.plan.limits().len() {
+        let limits = if matches!(item.operation, Operation::Pause(_)) {
+            0
+        } else {
+            item.plan.limits().len()
+        };
+        for index in 0..limits {
             report.limits.push(self.limit(item, index)?);
         }
         match item.operation {
@@ -107,6 +121,9 @@ impl Reports<'_> {
             Operation::Renew { .. } => {
                 let [more, length] = self.numbers()?;
                 report.lease = (more, length * 1000);
+            }
+            _ if is_paused => {
+                report.pause = Some((self.numbers::<1>()?[0] * 1000).saturating_sub(report.now))
             }
             _ => {}
         }
@@ -128,6 +145,6 @@ impl Reports<'_> {
             let empty = &encoded(&item.plan, item.ban.as_deref()).empty_records[index];
             empty.with_state(limit, &state_of(limit, fields, level))
         };
-        Some(LimitReport { record, fits, is_foreign })
+        Some(LimitReport { record: record.with_anchor(item.anchor), fits, is_foreign })
     }
 }

@@ -4,13 +4,13 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use floodweir::backend::{Adjust, Ban, ENFORCING, MaxWait, Plan, Record};
-use floodweir::{Algorithm, Limit};
+use floodweir::{Algorithm, Anchor, Clock, Limit};
 use foldhash::HashMap;
 use redis::{Cmd, Script};
 
 use super::keys::{format_1_ban_names, format_1_names, format_1_namespace, tag_of};
 use super::state::{put_limit, put_number};
-use super::{Item, Operation};
+use super::{Holding, Item, Operation};
 
 const SOURCE: &str = concat!(
     include_str!("../lua/input.lua"),
@@ -18,6 +18,7 @@ const SOURCE: &str = concat!(
     include_str!("../lua/window.lua"),
     include_str!("../lua/log.lua"),
     include_str!("../lua/values.lua"),
+    include_str!("../lua/permits.lua"),
     include_str!("../lua/format1.lua"),
     include_str!("../lua/moves.lua"),
     include_str!("../lua/leases.lua"),
@@ -45,6 +46,9 @@ enum Verb {
     List,
     WriteBack,
     Renew,
+    Grant,
+    Pause,
+    Report,
 }
 
 /// Hashes the script now. A fork while the I/O thread did so would leave the child waiting for it.
@@ -100,6 +104,9 @@ pub(crate) struct Batch<'a> {
     namespace: &'a str,
     /// On this node's clock.
     now: u64,
+    wall: Duration,
+    /// The dates that were last worked out, and what for.
+    dates: Option<(Limit, Option<Anchor>, [u64; 4])>,
     /// The values, by their tags and their keyspaces' names.
     values: HashMap<(u128, &'a str), u32>,
     /// Each value, and whether it may have a log.
@@ -110,10 +117,13 @@ pub(crate) struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    pub fn new(namespace: &'a str, now: u64, calls: usize) -> Self {
+    pub fn new(namespace: &'a str, clock: &Clock, calls: usize) -> Self {
+        let now = clock.now_ns();
         Self {
             namespace,
             now,
+            wall: Duration::from_nanos(clock.wall_ns(now)),
+            dates: None,
             values: HashMap::with_capacity_and_hasher(calls, Default::default()),
             keys: Vec::with_capacity(calls),
             plans: Vec::new(),
@@ -137,6 +147,9 @@ impl<'a> Batch<'a> {
             Operation::List => Verb::List,
             Operation::WriteBack { .. } => Verb::WriteBack,
             Operation::Renew { .. } => Verb::Renew,
+            Operation::Grant { .. } => Verb::Grant,
+            Operation::Pause(_) => Verb::Pause,
+            Operation::Report => Verb::Report,
         };
         self.calls.push(verb as u8);
         self.calls.extend((chosen().count() as u32).to_le_bytes());
@@ -147,12 +160,23 @@ impl<'a> Batch<'a> {
 
     fn add_item(&mut self, item: &'a Item, place: impl Fn(usize) -> u32) {
         let (mut guard, mut group, mut flags, mut own) =
-            (0, 0, [false; 3], smallvec::SmallVec::<[u64; 4]>::new());
+            (0, 0, [false; 4], smallvec::SmallVec::<[u64; 4]>::new());
         let numbers = match item.operation {
-            Operation::Check { check, group: own_group, guard: own_guard, only_if_known } => {
+            Operation::Check {
+                check,
+                group: own_group,
+                guard: own_guard,
+                may_strike,
+                only_if_known,
+            } => {
                 let (MaxWait::QueueOr(wait) | MaxWait::Only(wait)) = check.max_wait;
                 (guard, group) = (own_guard.map_or(0, place), own_group.min(IS_BAN - 1));
-                flags = [check.charges, matches!(check.max_wait, MaxWait::Only(_)), only_if_known];
+                flags = [
+                    check.charges,
+                    matches!(check.max_wait, MaxWait::Only(_)),
+                    only_if_known,
+                    may_strike,
+                ];
                 [check.cost.min(GREATEST_COST), check.need.min(GREATEST_COST), wait / 1000]
             }
             Operation::Guard { strikes } => {
@@ -165,12 +189,17 @@ impl<'a> Batch<'a> {
                     Adjust::Refund(receipt, cost) => (receipt, cost),
                     Adjust::Cancel(receipt) => (receipt, receipt.cost()),
                     Adjust::Overdraw(cost) => (Default::default(), cost.min(GREATEST_COST)),
-                    Adjust::Restore { .. } | Adjust::Reset => (Default::default(), 0),
+                    Adjust::Restore { .. } => (Default::default(), 0),
                 };
                 group = receipt.family();
                 [cost, receipt.recovers_at() % 1000, (receipt.recovers_at() / 1000).min(1 << 53)]
             }
-            Operation::Reset | Operation::Lift | Operation::List => [0; 3],
+            Operation::Grant { limit, amount } => {
+                guard = limit as u32 + 1;
+                [amount, 0, 0]
+            }
+            Operation::Pause(length) => [0, 0, length],
+            Operation::Reset | Operation::Lift | Operation::List | Operation::Report => [0; 3],
             Operation::WriteBack { node, number, ref states } => {
                 own.extend(states.iter().flatten().copied());
                 [number, node, 0]
@@ -190,8 +219,33 @@ impl<'a> Batch<'a> {
         );
         let remembered =
             item.memory.as_ref().map_or(&[][..], |memory| memory.states.as_flattened());
-        self.calls.extend((8 * (remembered.len() + own.len()) as u32).to_le_bytes());
-        remembered.iter().chain(&own).for_each(|&number| put_number(&mut self.calls, number));
+        let mut first = smallvec::SmallVec::<[u64; 8]>::new();
+        for &limit in item.plan.limits().iter().filter(|limit| limit.anchor().is_some()) {
+            first.extend(self.dates(limit, item.anchor));
+        }
+        if let Some(Holding { node, epoch, version, seen, held }) = item.holding {
+            first.extend([node, epoch, version, seen, held]);
+        }
+        self.calls.extend((8 * (first.len() + remembered.len() + own.len()) as u32).to_le_bytes());
+        first
+            .iter()
+            .chain(remembered)
+            .chain(&own)
+            .for_each(|&number| put_number(&mut self.calls, number));
+    }
+
+    /// The script knows no calendar, and its clock may be in the window before this node's, or in the next. So it gets
+    /// the ends of all three, and whether they are the key's own.
+    fn dates(&mut self, limit: Limit, anchor: Option<Anchor>) -> [u64; 4] {
+        let known = self.dates.filter(|known| (known.0, known.1) == (limit, anchor));
+        let (.., dates) = *self.dates.insert(known.unwrap_or_else(|| {
+            let window = |time| limit.calendar_window(time, anchor).unwrap_or_default();
+            let current = window(self.wall);
+            let [a, b, c] = [current.start, current.end, window(current.end).end]
+                .map(|end| end.as_micros() as u64);
+            (limit, anchor, [a, b, c, anchor.is_some().into()])
+        }));
+        dates
     }
 
     fn value(&mut self, item: &'a Item) -> u32 {

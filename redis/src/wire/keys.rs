@@ -36,6 +36,9 @@ pub(crate) fn slot_of(tag: &[u8]) -> u16 {
 /// The ends of the keys under which format 1 may have one limit's usage, the plan's own first.
 pub(super) fn format_1_names(plan: &Plan, index: usize) -> Vec<String> {
     let (rule, limit) = (&plan.keyspace().spec().name, plan.limits()[index]);
+    if plan.has_permits() {
+        return Vec::new();
+    }
     let period =
         format!("{}{}", show_period(limit.period()), "+".repeat(plan.slots()[index].twin.into()));
     let name_of = |name: &PlanName| match name {

@@ -6,11 +6,14 @@
 //! now: d (negative: ask the server)   values: u   plans: u
 //! each plan:  age: d  limits: b  size of the rest: u  each limit, as stored  its names in format 1  a ban's lengths
 //! each call:  verb: b  items: u
-//! each item:  plan: u  key: u  guard: u  group: u  charges: b  only: b  if known: b  cost: d  need: d  wait: d
-//!             heard: d (negative: never)  size of the rest: u  what the node remembers  what the verb needs
+//! each item:  plan: u  key: u  guard: u  group: u  charges: b  only: b  if known: b  strikes: b
+//!             cost: d  need: d  wait: d
+//!             heard: d (negative: never)  size of the rest: u  each calendar's dates, or the node's permits
+//!             what the node remembers  what the verb needs
 //! ```
 //!
 //! An item's reply is its flags, its value's time, and for each limit a status byte and four doubles of state.
+//! The end of a pause follows.
 
 mod decode;
 mod encode;
@@ -19,13 +22,14 @@ mod state;
 
 use std::sync::Arc;
 
+use floodweir::Anchor;
 use floodweir::backend::{Adjust, Ban, Check, Plan};
 use smallvec::SmallVec;
 
 pub(crate) use self::decode::{LimitReport, Report, Reports};
 pub(crate) use self::encode::{Batch, Run, prepare};
 pub(crate) use self::keys::{SLOTS, namespace, slot_of, tag_of};
-pub(crate) use self::state::{Fields, fields_of, shifted};
+pub(crate) use self::state::{Fields, fields_of};
 
 /// What a node last heard of a key, for Redis to take on if it has lost the key since.
 #[derive(Clone)]
@@ -36,6 +40,19 @@ pub(crate) struct Memory {
     pub states: SmallVec<[Fields; 1]>,
 }
 
+/// What a node says of its permits for a key.
+#[derive(Clone, Copy)]
+pub(crate) struct Holding {
+    pub node: u64,
+    /// The version at which `seen` was last 0.
+    pub epoch: u64,
+    /// It grows with each report.
+    pub version: u64,
+    /// What the node has heard that Redis gave it.
+    pub seen: u64,
+    pub held: u64,
+}
+
 /// What is done to a key.
 pub(crate) enum Operation {
     Check {
@@ -43,6 +60,7 @@ pub(crate) enum Operation {
         group: u32,
         /// The index of the item that has its ban.
         guard: Option<usize>,
+        may_strike: bool,
         only_if_known: bool,
     },
     /// Guards the checks after it, and reports refusals that this node gave by itself.
@@ -53,6 +71,14 @@ pub(crate) enum Operation {
         limit: usize,
         adjust: Adjust,
     },
+    Grant {
+        limit: usize,
+        amount: u64,
+    },
+    /// Holds the key's calls for so many microseconds.
+    Pause(u64),
+    /// Only reports the node's permits.
+    Report,
     Reset,
     Lift,
     List,
@@ -80,7 +106,10 @@ pub(crate) struct Item {
     pub digest: u64,
     pub tag: u128,
     pub operation: Operation,
+    /// The key's own.
+    pub anchor: Option<Anchor>,
     pub memory: Option<Memory>,
+    pub holding: Option<Holding>,
     pub slot: u16,
     pub report: Option<Report>,
 }
@@ -93,7 +122,9 @@ impl Item {
             digest,
             tag,
             operation,
+            anchor: None,
             memory: None,
+            holding: None,
             slot: 0,
             report: None,
         }

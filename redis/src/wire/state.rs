@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use floodweir::backend::{Counts, Plan, State};
-use floodweir::{Algorithm, Limit};
+use floodweir::{Algorithm, Anchor, Limit};
 
 /// The four numbers of a stored state. Times are Unix microseconds.
 pub(crate) type Fields = [u64; 4];
@@ -11,12 +11,14 @@ pub(crate) type Fields = [u64; 4];
 pub(super) const LIMIT_BYTES: usize = 40;
 /// The id that stands for a customer's own limits.
 const OWN: u32 = 1;
-const KINDS: [(u8, Algorithm); 5] = [
+const KINDS: [(u8, Algorithm); 7] = [
     (b'B', Algorithm::Gcra),
     (b'Q', Algorithm::LeakyBucket),
     (b'F', Algorithm::FixedWindow),
     (b'C', Algorithm::SlidingCounter),
     (b'L', Algorithm::SlidingLog),
+    (b'D', Algorithm::Calendar),
+    (b'P', Algorithm::Concurrent),
 ];
 
 pub(super) fn put_number(bytes: &mut Vec<u8>, number: u64) {
@@ -42,7 +44,10 @@ pub(super) fn put_limit(bytes: &mut Vec<u8>, plan: &Plan, index: usize) {
     bytes.extend(plan.spec().name.id().unwrap_or(OWN).to_le_bytes());
     bytes.extend(limit.family().to_le_bytes());
     put_number(bytes, limit.amount());
-    put_number(bytes, limit.capacity());
+    match limit.anchor() {
+        Some(anchor) => bytes.extend(anchor.to_bits().to_le_bytes()),
+        None => put_number(bytes, limit.capacity()),
+    }
 }
 
 /// A stored limit, and the id of its plan.
@@ -56,8 +61,23 @@ pub(super) fn limit_in(bytes: &[u8; LIMIT_BYTES]) -> Option<(Option<u32>, Limit)
             Algorithm::LeakyBucket => limit.with_queue(capacity.saturating_sub(1)),
             _ => Ok(limit),
         });
+    let limit = match algorithm {
+        Algorithm::Calendar => {
+            limit.ok()?.with_anchor(Anchor::from_bits(u64::from_le_bytes(*bytes.last_chunk()?))?)
+        }
+        _ => limit,
+    };
     let plan = u32::from_le_bytes(*bytes[16..].first_chunk()?);
     Some(((plan != OWN).then_some(plan), limit.ok()?))
+}
+
+/// The microseconds in one unit of a window's number.
+fn window_tick(limit: Limit) -> u64 {
+    if limit.algorithm() == Algorithm::Calendar {
+        1_000_000
+    } else {
+        limit.period().as_micros() as u64
+    }
 }
 
 /// A log's entries stay in Redis. Its reply says when no more than `level` will be left, and all else
@@ -68,17 +88,22 @@ pub(super) fn state_of(limit: Limit, fields: Fields, level: u64) -> State {
             let [full_at, part, ..] = fields.map(u128::from);
             State::Bucket { scaled_full_at: (full_at * u128::from(limit.amount()) + part) * 1000 }
         }
-        Algorithm::FixedWindow | Algorithm::SlidingCounter => {
-            let [start, current, previous, carry] = fields;
-            let number = start / limit.period().as_micros() as u64;
+        Algorithm::FixedWindow | Algorithm::Calendar | Algorithm::SlidingCounter => {
+            let [start, current, either, carry] = fields;
+            let number = ((start + limit.period().as_micros() as u64) / window_tick(limit))
+                .saturating_sub(1);
+            let (previous, granted) =
+                if limit.algorithm().is_quota() { (0, either) } else { (either, 0) };
             State::Window(Counts {
                 number,
                 previous,
+                granted,
                 current,
                 overdrawn: carry > 0,
                 queued: carry > 1,
             })
         }
+        Algorithm::Concurrent => State::Permits(fields[0]),
         Algorithm::SlidingLog => {
             let [held, oldest, newest, at_level] = fields;
             let (first, excess) = (held.min(1), held.saturating_sub(level).max(1).min(held));
@@ -94,37 +119,15 @@ pub(crate) fn fields_of(limit: Limit, state: &State) -> Fields {
             let (scaled, amount) = (scaled_full_at / 1000, u128::from(limit.amount()));
             [(scaled / amount) as u64, (scaled % amount) as u64, 0, 0]
         }
-        State::Window(Counts { number, previous, current, overdrawn, queued }) => {
-            let start = number * limit.period().as_micros() as u64;
-            let previous =
-                if limit.algorithm() == Algorithm::SlidingCounter { *previous } else { 0 };
-            [start, *current, previous, u64::from(*overdrawn) + u64::from(*queued)]
+        State::Window(Counts { number, previous, granted, current, overdrawn, queued }) => {
+            let start = ((number + 1) * window_tick(limit))
+                .saturating_sub(limit.period().as_micros() as u64);
+            [start, *current, previous + granted, u64::from(*overdrawn) + u64::from(*queued)]
         }
+        State::Permits(held) => [*held, 0, 0, 0],
         State::Log(entries) => {
             let newest = entries.last().map_or(0, |(time, _)| time / 1000);
             [entries.iter().map(|(_, cost)| cost).sum(), newest, newest, 0]
         }
-    }
-}
-
-/// The same state on a clock that is `ahead` by so many nanoseconds. A window moves by whole periods, so a
-/// long one keeps its number, and a small error cannot carry a count into the next.
-pub(crate) fn shifted(limit: Limit, state: &State, ahead: i64) -> State {
-    match state {
-        State::Bucket { scaled_full_at: 0 } => state.clone(),
-        State::Bucket { scaled_full_at } => {
-            let shift = i128::from(ahead) * i128::from(limit.amount());
-            State::Bucket { scaled_full_at: scaled_full_at.saturating_add_signed(shift) }
-        }
-        State::Window(counts) => {
-            let periods = (ahead as f64 / limit.period().as_nanos() as f64).round() as i64;
-            State::Window(Counts {
-                number: counts.number.saturating_add_signed(periods),
-                ..*counts
-            })
-        }
-        State::Log(entries) => State::Log(
-            entries.iter().map(|&(time, cost)| (time.saturating_add_signed(ahead), cost)).collect(),
-        ),
     }
 }

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use floodweir::backend::{
-    Adjust, Answer, Answers, Backend, Ban, Charge, Check, Keyspace, KeyspaceSpec, Local, MaxWait,
-    Origin, Pending, Plan, PlanName, PlanSpec, Receipt, Secret, Sharing,
+    Adjust, Answer, Answers, Backend, Ban, Charge, Check, Grant, Keyspace, KeyspaceSpec, Local,
+    MaxWait, Origin, Pending, Plan, PlanName, PlanSpec, Receipt, Secret, Sharing, Wants,
 };
-use floodweir::{Algorithm, Limit, ManualClock, OnFull};
+use floodweir::{Algorithm, Anchor, CalendarUnit, Limit, ManualClock, OnFull};
 use floodweir_redis::Fleet;
 use floodweir_redis::testing::Server;
 use proptest::collection::vec;
@@ -16,6 +16,8 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
+/// A multiple of every period.
+const WEEK: u64 = 604_800;
 const RULES: usize = 2;
 /// A rule's `limit`, a named plan, and a customer's own limits.
 const PLANS: usize = 3;
@@ -31,6 +33,7 @@ struct Ask {
     is_estimate: bool,
     max_wait: MaxWait,
     is_shadow: bool,
+    takes_permits: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -38,6 +41,11 @@ enum Step {
     Advance(Duration),
     Check(Vec<Ask>),
     Peek(Vec<Ask>),
+    Usage(Vec<Ask>),
+    Grant(Ask),
+    Pause(Ask, u64),
+    /// Gives the customer a billing date, at this second of the case.
+    Anchor(u64),
     Settle(Index, u64),
     Cancel(Index),
     Reset(usize, usize),
@@ -47,8 +55,20 @@ enum Step {
     EditBan(usize, Limit),
 }
 
-/// Periods are multiples of every amount in microseconds, or else of none.
+/// A day that ends so many seconds after the start of a case, which is at midnight.
+fn anchor(second: u64) -> Anchor {
+    format!("2020-01-01T09:00:{second:02}+09:00").parse().unwrap()
+}
+
 fn limit() -> impl Strategy<Value = Limit> {
+    let calendar = |(amount, second)| {
+        Limit::calendar(amount, CalendarUnit::Day).unwrap().with_anchor(anchor(second)).unwrap()
+    };
+    prop_oneof![4 => rate(), 1 => (1..=7u64, select(vec![2, 2, 5])).prop_map(calendar)]
+}
+
+/// Periods are multiples of every amount in microseconds, or else of none.
+fn rate() -> impl Strategy<Value = Limit> {
     let algorithms = vec![
         Algorithm::Gcra,
         Algorithm::LeakyBucket,
@@ -83,16 +103,20 @@ fn ask() -> impl Strategy<Value = Ask> {
         any::<bool>(),
         max_wait,
         prop::bool::weighted(0.2),
+        prop::bool::weighted(0.2),
     )
-        .prop_map(|(rule, plan, key, cost, is_estimate, max_wait, is_shadow)| Ask {
-            rule,
-            plan,
-            key,
-            cost,
-            is_estimate,
-            max_wait,
-            is_shadow,
-        })
+        .prop_map(
+            |(rule, plan, key, cost, is_estimate, max_wait, is_shadow, takes_permits)| Ask {
+                rule,
+                plan,
+                key,
+                cost,
+                is_estimate,
+                max_wait,
+                is_shadow,
+                takes_permits,
+            },
+        )
 }
 
 /// A request meets a rule in one mode, and each of its keys under one plan.
@@ -113,12 +137,18 @@ fn step() -> impl Strategy<Value = Step> {
         5 => pause.prop_map(Step::Advance),
         14 => asks().prop_map(Step::Check),
         2 => asks().prop_map(Step::Peek),
+        2 => asks().prop_map(Step::Usage),
+        2 => prop_oneof![
+            3 => ask().prop_map(Step::Grant),
+            1 => (ask(), 1..900_000u64).prop_map(|(ask, micros)| Step::Pause(ask, micros * 1000)),
+            1 => (1..9u64).prop_map(Step::Anchor),
+        ],
         4 => (any::<Index>(), select(vec![0, 0, 0, 1, 2, 12])).prop_map(|(which, actual)| Step::Settle(which, actual)),
         2 => any::<Index>().prop_map(Step::Cancel),
         1 => prop_oneof![
             (0..RULES, 0..2usize).prop_map(|(rule, key)| Step::Reset(rule, key)),
             (0..RULES, 0..2usize).prop_map(|(rule, key)| Step::Lift(rule, key)),
-            (0..RULES, limit()).prop_map(|(rule, after)| Step::EditBan(rule, after)),
+            (0..RULES, rate()).prop_map(|(rule, after)| Step::EditBan(rule, after)),
         ],
         1 => (0..RULES).prop_map(Step::InUse),
         3 => (0..RULES, select(vec![0, 0, 1, 2]), vec(limit(), 1..3)).prop_map(|(rule, plan, limits)| Step::Edit(rule, plan, limits)),
@@ -129,6 +159,8 @@ struct Rule {
     keyspace: Arc<Keyspace>,
     /// By plan, and then by key.
     plans: Vec<[Arc<Plan>; 2]>,
+    /// By plan.
+    permits: Vec<Arc<Plan>>,
     ban: Arc<Ban>,
 }
 
@@ -138,6 +170,7 @@ struct World<'a> {
     sharing: Option<Sharing>,
     rules: Vec<Rule>,
     receipts: Vec<(Arc<Plan>, usize, Receipt)>,
+    anchor: Option<Anchor>,
 }
 
 const BAN_LENGTHS: [Duration; 2] = [Duration::from_millis(300), Duration::from_secs(2)];
@@ -151,26 +184,39 @@ impl<'a> World<'a> {
         limits: &[Vec<Limit>],
     ) -> Self {
         let (sharing, secret) = (is_shared.then(Sharing::default), Secret::default());
-        let mut world = Self { backend, sharing, rules: Vec::new(), receipts: Vec::new() };
+        let mut world =
+            Self { backend, sharing, rules: Vec::new(), receipts: Vec::new(), anchor: None };
         for (rule, limits) in limits.chunks(PLANS).enumerate() {
             let spec = KeyspaceSpec {
                 name: format!("{name}/{rule}"),
                 clock: clock.clone().into(),
-                secret: secret.clone(),
+                secret,
                 budget: None,
                 max_keys: 100,
                 on_full: OnFull::Evict,
+                saved: None,
             };
             let keyspace = Keyspace::new(spec.clone()).unwrap();
             let plans =
                 (0..PLANS).map(|plan| world.plans(&keyspace, plan, &limits[plan])).collect();
+            let held = Keyspace::new(KeyspaceSpec {
+                name: format!("{name}/{rule}/permits"),
+                ..spec.clone()
+            })
+            .unwrap();
+            let permits = (0..PLANS)
+                .map(|plan| {
+                    world.plans(&held, plan, &[Limit::concurrent(3 + 2 * plan as u64).unwrap()])[0]
+                        .clone()
+                })
+                .collect();
             let ban = Ban::new(
                 spec,
                 (PlanName::Default, sharing),
                 ("4/8s".parse().unwrap(), &BAN_LENGTHS),
                 None,
             );
-            world.rules.push(Rule { keyspace, plans, ban: ban.unwrap() });
+            world.rules.push(Rule { keyspace, plans, permits, ban: ban.unwrap() });
         }
         world
     }
@@ -190,15 +236,30 @@ impl<'a> World<'a> {
         })
     }
 
-    fn decide(&mut self, asks: &[Ask], charges: bool) -> Vec<String> {
+    fn anchor_of(&self, ask: &Ask) -> Option<Anchor> {
+        self.anchor.filter(|_| ask.key == 0)
+    }
+
+    fn decide(&mut self, asks: &[Ask], charges: bool, wants: Wants) -> Vec<String> {
         let charge = |ask: &Ask| {
             let (rule, need) = (&self.rules[ask.rule], ask.cost.max(ask.is_estimate.into()));
-            let check = Check { cost: ask.cost, need, max_wait: ask.max_wait, charges };
+            let check = Check {
+                cost: ask.cost,
+                need,
+                max_wait: ask.max_wait,
+                charges,
+                anchor: self.anchor_of(ask),
+            };
+            let plan = if ask.takes_permits {
+                &rule.permits[ask.plan]
+            } else {
+                &rule.plans[ask.plan][ask.key]
+            };
             Charge {
                 ban: Some(&rule.ban),
                 group: if ask.is_shadow { ask.rule as u32 + 1 } else { 0 },
-                wants_more_after: true,
-                ..Charge::new(&rule.plans[ask.plan][ask.key], KEYS[ask.key].as_bytes(), check)
+                wants,
+                ..Charge::new(plan, KEYS[ask.key].as_bytes(), check)
             }
         };
         let (parts, mut answers): (Vec<_>, _) = (asks.iter().map(charge).collect(), Answers::new());
@@ -229,8 +290,34 @@ impl<'a> World<'a> {
     fn run(&mut self, step: &Step) -> Vec<String> {
         match step {
             Step::Advance(_) => {}
-            Step::Check(asks) => return self.decide(asks, true),
-            Step::Peek(asks) => return self.decide(asks, false),
+            Step::Check(asks) => return self.decide(asks, true, Wants::MoreAfter),
+            Step::Peek(asks) => return self.decide(asks, false, Wants::MoreAfter),
+            Step::Usage(asks) => {
+                let looks: Vec<_> = asks
+                    .iter()
+                    .map(|ask| Ask { cost: 0, is_estimate: false, ..ask.clone() })
+                    .collect();
+                return self.decide(&looks, false, Wants::Usage);
+            }
+            Step::Grant(ask) => {
+                let (plan, grant) = (
+                    &self.rules[ask.rule].plans[ask.plan][ask.key],
+                    Grant { amount: ask.cost + 1, anchor: self.anchor_of(ask) },
+                );
+                if let Some(limit) =
+                    plan.limits().iter().position(|limit| limit.algorithm().is_quota())
+                {
+                    assert!(
+                        self.backend.grant(plan, limit, KEYS[ask.key].as_bytes(), grant).wait()
+                    );
+                }
+            }
+            Step::Pause(ask, length) => {
+                let rule = &self.rules[ask.rule];
+                let plan = if ask.takes_permits { &rule.permits[0] } else { &rule.plans[0][0] };
+                assert!(self.backend.pause(plan, KEYS[ask.key].as_bytes(), *length).wait());
+            }
+            &Step::Anchor(second) => self.anchor = Some(anchor(second)),
             Step::Settle(which, actual) => {
                 self.adjust(which, |receipt| Adjust::settling(receipt, *actual))
             }
@@ -288,10 +375,12 @@ fn show(answer: &Answer) -> String {
         (decision.is_allowed() && decision.remaining() == 0 && cost > Some(0) && times[1] == 0)
             .then(|| answer.more_after.div_ceil(1000));
     format!(
-        "{:?} left {} in {times:?} more {more:?} charged {cost:?} began {}",
+        "{:?} left {} in {times:?} more {more:?} charged {cost:?} began {} used {} granted {}",
         answer.status,
         decision.remaining(),
-        answer.ban_began
+        answer.ban_began,
+        answer.used,
+        answer.granted
     )
 }
 
@@ -321,8 +410,8 @@ fn local_state_and_redis_give_the_same_answers() {
         |(limits, steps)| {
             // Windows fall alike in every case, so that a failure shrinks.
             clock.advance(
-                Duration::from_secs(42)
-                    - Duration::from_micros(clock.now().as_micros() as u64 % 42_000_000),
+                Duration::from_secs(WEEK - clock.now().as_secs() % WEEK)
+                    - Duration::from_nanos(clock.now().subsec_nanos().into()),
             );
             let name = names.fetch_add(1, Relaxed);
             let mut local = World::new(&Local, false, name, &clock, &limits);

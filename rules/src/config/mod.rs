@@ -2,6 +2,7 @@
 
 mod conditions;
 mod placeholders;
+mod quota;
 mod redis;
 mod rule;
 mod schema;
@@ -10,7 +11,7 @@ mod values;
 mod yaml;
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -59,6 +60,8 @@ pub struct Config {
     pub(crate) ietf_headers: bool,
     pub(crate) retry_jitter: Duration,
     pub(crate) refusal_log: Option<Limit>,
+    pub(crate) state_file: Option<PathBuf>,
+    pub(crate) state_interval: Duration,
     pub(crate) redis: Option<RedisSpec>,
     pub(crate) rules: Vec<RuleSpec>,
     pub(crate) preflight: RuleSpec,
@@ -163,6 +166,14 @@ impl Config {
                 _ => text.parse().map(Some),
             })?;
         let preflight = fields.get("preflight-limit").map(rule::read_limits).transpose()?;
+        let state_file = fields.parse("state-file", |text| match text.starts_with('~') {
+            true => Err("`~` is not expanded; write the whole path, or ${HOME}"),
+            false => Ok(PathBuf::from(text)),
+        })?;
+        if let Some(interval) = fields.get("state-interval").filter(|_| state_file.is_none()) {
+            return Err(interval.error("this needs a `state-file` to save to"));
+        }
+        let intervals = Duration::from_millis(100)..=Duration::from_secs(86_400);
         let jitter = Duration::ZERO..=Duration::from_secs(3600);
         Ok(Self {
             enabled: fields.word("enabled", values::BOOLEANS)?.unwrap_or(true),
@@ -186,6 +197,10 @@ impl Config {
                 .parse("retry-jitter", |text| values::duration(text, jitter.clone()))?
                 .unwrap_or_default(),
             refusal_log: refusal_log.unwrap_or_else(|| Some(default("10/s burst 100"))),
+            state_file,
+            state_interval: fields
+                .parse("state-interval", |text| values::duration(text, intervals.clone()))?
+                .unwrap_or(Duration::from_secs(10)),
             redis: fields.get("redis").map(RedisSpec::read).transpose()?.flatten(),
             rules: Vec::new(),
             preflight: RuleSpec::preflight(preflight.unwrap_or_else(|| vec![default("100/s")])),

@@ -32,6 +32,10 @@ pub(crate) struct RuleSpec {
     /// Empty is `unlimited`, here and in a plan.
     pub limits: Vec<Limit>,
     pub plans: Vec<(String, Vec<Limit>)>,
+    /// The attribute that has a customer's billing date.
+    pub anchor: Option<String>,
+    /// Percentages, lowest first.
+    pub warn_at: Vec<u8>,
     pub cost: Cost,
     pub costs: Vec<(Pattern, Cost)>,
     pub count_status: Vec<u16>,
@@ -150,6 +154,7 @@ impl RuleSpec {
         if !is_limiter {
             rule.complete(&fields)?;
         }
+        super::quota::read(&mut rule, &fields)?;
         match fields.get("scope") {
             Some(scope) if rule.adaptive.is_some() && !rule.local => {
                 Err(scope.error("an adaptive rule follows its own node's load, so it cannot be shared; remove `scope`"))
@@ -273,8 +278,13 @@ impl RuleSpec {
     /// Whether the caller decides its key, limits or cost, and not just whether it applies.
     pub fn charges_by_identity(&self) -> bool {
         !self.plans.is_empty()
+            || self.anchor.is_some()
             || self.cost_attrs().next().is_some()
             || self.parts().any(Part::is_verified)
+    }
+
+    pub fn has_permits(&self) -> bool {
+        self.tiers().flatten().any(|limit| limit.algorithm() == Algorithm::Concurrent)
     }
 
     pub fn waits(&self) -> bool {
@@ -322,6 +332,13 @@ fn read_ban(node: &Node) -> Result<BanSpec, Error> {
     let lengths = fields
         .list("for", |text| values::duration(text, Duration::from_millis(1)..=HOUR * 24 * 366))?;
     match fields.parse("after", str::parse)? {
+        Some(after)
+            if matches!(Limit::algorithm(&after), Algorithm::Calendar | Algorithm::Concurrent) =>
+        {
+            Err(node.error(format!(
+                "a ban counts refusals over a length of time, such as `20/m`, and not as `{after}`"
+            )))
+        }
         Some(after) if (1..=16).contains(&lengths.len()) => Ok(BanSpec { after, lengths }),
         _ => Err(node.error(
             "a ban needs `after` and 1 to 16 lengths, as in `{after: 20/m, for: [1m, 15m]}`",

@@ -57,6 +57,8 @@ pub(super) const TOP: &[Setting] = &[
     Setting { kind: "list", ..choice("headers", &["x-ratelimit", "ietf", "none"], "The quota headers to send.") },
     setting("retry-jitter", "duration", "0s", "The most random time to add to Retry-After."),
     setting("refusal-log", "string", "10/s burst 100", "The limit on records of refusals, or `off`."),
+    setting("state-file", "string", "", "A file that keeps local counts, debts, grants and bans over a restart."),
+    setting("state-interval", "duration", "10s", "How often the state file is saved."),
     setting("redis", "map", "", "The Redis that holds limits across a fleet."),
     setting("rules", "map", "", "Rules by name, each applied to the requests that it matches."),
     setting("limiters", "map", "", "Limiters that code reaches by name."),
@@ -72,19 +74,21 @@ pub(super) const RULE: &[Setting] = &[
     setting("unless", "list", "", "Tests, as `PART` or `PART=VALUE`, of which any leaves a request out."),
     setting("key", "list", "user, api-key, ip", "Whom to count: the first alternative that the request has."),
     choice("on-missing", &["ip", "skip"], "What to do with a request that has no alternative of the key."),
+    setting("anchor", "string", "", "The attribute, as `attr:NAME`, that has each customer's billing date."),
     setting("costs", "list", "", "Costs by pattern; the first that matches applies."),
 ];
 
 /// What rules and limiters both have.
 #[rustfmt::skip]
 pub(super) const POLICY: &[Setting] = &[
-    setting("limit", "list", "", "Limits that must all pass, as `[algorithm] AMOUNT/PERIOD [burst B | queue Q]`, or `unlimited`."),
+    setting("limit", "list", "", "Limits that must all pass, such as `100/s burst 200`, `10000/month` and `concurrent 10`, or `unlimited`."),
     setting("plans", "map", "", "Limits that replace `limit`, by the caller's plan."),
     setting("cost", "string", "1", "The cost of a request: a number, or `attr:NAME`."),
     setting("count-status", "list", "", "The response statuses that keep their charge, such as 401 or 4xx."),
     choice("mode", &["enforce", "soft", "shadow"], "Whether to refuse, to warn, or only to count."),
+    setting("warn-at", "list", "", "The shares of a quota, such as 80%, at which a key gets one event in each window."),
     setting("ban", "map", "", "Shuts out a key that is refused too often."),
-    setting("max-wait", "duration", "0s", "How long a request may wait for its turn."),
+    setting("max-wait", "duration", "0s", "How long a request may wait for its turn, or for a permit."),
     setting("adaptive", "map", "", "Shrinks the limits while this node is overloaded."),
     choice("scope", &["shared", "local"], "Whether to count in Redis, if there is one, or on this node alone."),
     ON_FAILURE,

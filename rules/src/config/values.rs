@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use floodweir::Limit;
+use floodweir::{Algorithm, Limit};
 
 use super::tree::{relaxed, suggest};
 
@@ -38,6 +38,16 @@ pub(super) fn fraction(text: &str) -> Result<f64, String> {
         above.trim().parse::<f64>().and_then(|above| Ok(above / below.trim().parse::<f64>()?));
     let number = number.ok().filter(|&number| number > 0.0 && number <= 1.0);
     number.ok_or_else(|| format!("`{text}` must be above 0 and at most 1, such as 0.8 or 80%"))
+}
+
+pub(super) fn percent(text: &str) -> Result<u8, String> {
+    let percent = fraction(text).map_or(0.0, |share| share * 100.0);
+    let is_whole = percent >= 0.5 && (percent - percent.round()).abs() < 1e-9;
+    // `1` could be meant as 1% or as all.
+    match is_whole && text != "1" {
+        true => Ok(percent.round() as u8),
+        false => Err(format!("`{text}` must be a whole percentage from 1% to 100%, such as 80%")),
+    }
 }
 
 pub(super) fn duration(text: &str, range: RangeInclusive<Duration>) -> Result<Duration, String> {
@@ -95,6 +105,11 @@ pub(super) fn limits(list: Vec<Option<Limit>>) -> Result<Vec<Limit>, String> {
             Err("`unlimited` cannot stand beside other limits; keep one or the other".into())
         }
         (all, _) if all > MAX_LIMITS => Err(format!("a list may have at most {MAX_LIMITS} limits")),
+        _ if limits.iter().filter(|limit| limit.algorithm() == Algorithm::Concurrent).count()
+            > 1 =>
+        {
+            Err("a list may have only one `concurrent`; keep the lowest".into())
+        }
         _ => match (1..limits.len()).find(|&i| limits[..i].contains(&limits[i])) {
             Some(i) => Err(format!("`{}` is listed twice; keep one", limits[i])),
             None => Ok(limits),

@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use floodweir::Limit;
-use floodweir::backend::{Answer, Origin, Plan, Receipt, Status};
+use floodweir::backend::{Answer, Origin, Receipt, Status};
+use floodweir::{Anchor, Limit};
 
 use crate::routing::Matched;
-use crate::state::{Rule, RuleSet};
+use crate::state::{Rule, RulePlan, RuleSet};
 use crate::{Mode, Reason};
 
 #[derive(Clone)]
@@ -20,12 +20,20 @@ pub(crate) struct KeyCheck {
     /// Where the key is in its evaluation's buffer.
     pub(super) key: Range<usize>,
     pub(super) plan: PlanRef,
+    pub(super) anchor: Option<Anchor>,
     pub(super) mode: Mode,
     pub(super) kind: Kind,
     pub(super) is_decided: bool,
     pub(super) result: CheckResult,
     /// Its charges, if they may yet be corrected.
     pub(super) charged: Vec<Charged>,
+}
+
+/// Tells a check from the others of its evaluation, wherever it is in their list.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct CheckId {
+    pub rule: u32,
+    key_start: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,7 +58,7 @@ pub(super) enum PlanRef {
         index: u16,
         is_customer: bool,
     },
-    Own(Arc<Plan>),
+    Own(Arc<RulePlan>),
 }
 
 impl PlanRef {
@@ -73,17 +81,18 @@ pub(super) struct CheckResult {
     /// Which of the plan's limits, if any has answered.
     pub limit: Option<u8>,
     pub is_degraded: bool,
+    /// Whether that limit is `concurrent`, whose figures the client hears only if there are no others.
+    pub is_permit: bool,
     pub remaining: u64,
     pub retry: u64,
     pub reset: u64,
-    pub more: u64,
     /// The Unix time that they count from, or 0 if it is not known.
     pub time: u64,
 }
 
 impl CheckResult {
     #[inline(always)]
-    pub fn new(limit: usize, answer: &Answer) -> Self {
+    pub fn new(limit: usize, is_permit: bool, answer: &Answer) -> Self {
         let decision = &answer.decision;
         Self {
             reason: match answer.status {
@@ -92,14 +101,15 @@ impl CheckResult {
                 Status::TooCostly => Reason::TooCostly,
                 Status::Banned => Reason::Banned,
                 Status::Degraded => Reason::Degraded,
+                Status::Paused => Reason::Paused,
                 Status::Unavailable | Status::Undecided => Reason::Unavailable,
             },
             limit: Some(limit as u8),
+            is_permit,
             is_degraded: matches!(answer.origin, Origin::Fallback(_)),
             remaining: decision.remaining(),
             retry: decision.retry_after_ns(),
             reset: decision.reset_after_ns(),
-            more: answer.more_after,
             time: decision.time_ns(),
         }
     }
@@ -108,10 +118,11 @@ impl CheckResult {
     #[inline]
     pub fn weight(&self) -> (u8, u64, u64) {
         match self.reason {
+            Reason::Allowed if self.is_permit => (1, 0, !self.remaining),
             Reason::Allowed => (self.limit.is_some().into(), !self.remaining, self.reset),
             Reason::Unavailable => (2, 0, 0),
             Reason::Degraded => (3, self.retry, 0),
-            Reason::Limited | Reason::Banned => (4, self.retry, 0),
+            Reason::Limited | Reason::Banned | Reason::Paused => (4, self.retry, 0),
             Reason::TooCostly => (5, 0, 0),
             Reason::Malformed => (6, 0, 0),
         }
@@ -140,6 +151,7 @@ impl KeyCheck {
             cost,
             key,
             plan,
+            anchor: None,
             mode: rule.spec.mode,
             kind,
             is_decided: false,
@@ -159,13 +171,17 @@ impl KeyCheck {
         }
     }
 
+    pub(super) fn id(&self) -> CheckId {
+        CheckId { rule: self.rule, key_start: self.key.start }
+    }
+
     #[inline]
     pub fn rule<'s>(&self, set: &'s RuleSet) -> &'s Rule {
         &set.rules[self.rule as usize]
     }
 
     #[inline]
-    pub(super) fn plan<'a>(&'a self, set: &'a RuleSet) -> &'a Arc<Plan> {
+    pub(super) fn plan<'a>(&'a self, set: &'a RuleSet) -> &'a RulePlan {
         match &self.plan {
             PlanRef::Listed { index, is_customer } => {
                 &self.rule(set).plans[usize::from(*index)][usize::from(*is_customer)]
@@ -177,7 +193,7 @@ impl KeyCheck {
     /// The limit that its result is of.
     #[inline]
     pub(super) fn limit(&self, set: &RuleSet) -> Option<Limit> {
-        self.result.limit.map(|limit| self.plan(set).limits()[usize::from(limit)])
+        self.result.limit.map(|limit| self.plan(set).limits[usize::from(limit)])
     }
 
     /// Whether it only stands in for a rule that waits for an identity.

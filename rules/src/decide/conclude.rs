@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::check::{KeyCheck, Kind, PlanRef};
 use super::{Evaluation, Subject};
+use crate::ietf::{self, Standing};
 use crate::state::RuleSet;
 use crate::verdict::{Detail, Figures};
 use crate::{Hit, Mode, Reason, Refusal, Verdict};
@@ -21,9 +22,11 @@ impl KeyCheck {
         }
     }
 
+    /// On the wall clock.
     #[inline]
     fn time(&self, set: &RuleSet) -> u64 {
-        if self.result.time == 0 { set.runtime.clock.now_ns() } else { self.result.time }
+        let clock = &set.runtime.clock;
+        clock.wall_ns(if self.result.time == 0 { clock.now_ns() } else { self.result.time })
     }
 }
 
@@ -46,25 +49,25 @@ impl Evaluation {
             self.count(set, blocker);
         }
         let Some(check) = decisive else { return Verdict::default() };
-        let result = &check.result;
+        let (result, retry_ns) = (&check.result, blocker.map_or(0, |check| check.retry_ns(set)));
         Verdict {
             reason: blocker.map_or(Reason::Allowed, |_| result.reason),
             legacy_headers: set.config.legacy_headers,
             degraded: self.checks.iter().any(|check| check.result.is_degraded),
-            retry_ns: blocker.map_or(0, |check| check.retry_ns(set)),
+            retry_ns,
             waited_ns: self.waited.as_nanos() as u64,
             figures: Figures {
                 capacity: check.limit(set).map_or(0, |limit| limit.capacity()),
                 remaining: result.remaining,
                 reset_ns: result.reset,
-                more_ns: result.more,
                 now: check.time(set),
             },
-            detail: (result.refuses() || set.config.ietf_headers).then(|| self.detail(set, check)),
+            detail: (result.refuses() || set.config.ietf_headers)
+                .then(|| self.detail(set, check, retry_ns)),
         }
     }
 
-    fn detail(&self, set: &RuleSet, check: &KeyCheck) -> Arc<Detail> {
+    fn detail(&self, set: &RuleSet, check: &KeyCheck, retry_ns: u64) -> Arc<Detail> {
         let plain = &check.rule(set).detail;
         if check.blocks() && !set.config.ietf_headers {
             return plain.clone();
@@ -74,9 +77,19 @@ impl Evaluation {
         };
         let warned = self.checks.iter().enumerate().filter(warns).filter(|_| !check.blocks());
         let names: Vec<_> = warned.map(|(_, check)| &*check.rule(set).spec.name).collect();
+        let own =
+            self.rare.iter().flat_map(|rare| &rare.standings).filter(|(id, _)| *id == check.id());
+        // The limit that sets `Retry-After` has the same jitter.
+        let with_jitter = |&(_, standing): &(_, Standing)| match standing.refuses
+            && standing.wait_ns == check.result.retry
+        {
+            true => Standing { wait_ns: retry_ns.max(standing.wait_ns), ..standing },
+            false => standing,
+        };
+        let standings: Vec<_> = own.map(with_jitter).collect();
         Arc::new(Detail {
             rule: plain.rule.clone(),
-            ietf: check.limit(set).filter(|_| set.config.ietf_headers),
+            ietf: (!standings.is_empty()).then(|| ietf::Fields::new(&plain.rule, &standings)),
             warning: (!names.is_empty()).then(|| names.join(", ").into()),
         })
     }
@@ -118,10 +131,12 @@ impl Evaluation {
         if runtime.quiet {
             return;
         }
-        if check.blocks() && !matches!(result.reason, Reason::Unavailable | Reason::Degraded) {
-            runtime
-                .offenders
-                .record(|| format!("{} {}", rule.spec.name, runtime.mask.label(self.key(check))));
+        if check.blocks()
+            && !matches!(result.reason, Reason::Unavailable | Reason::Degraded | Reason::Paused)
+        {
+            runtime.offenders.record(result.time, || {
+                format!("{} {}", rule.spec.name, runtime.mask.label(self.key(check)))
+            });
         }
         let Some(suppressed) = set.admit_record() else { return };
         let limit = check.limit(set);
@@ -158,7 +173,7 @@ impl Evaluation {
                 key: self.key(check),
                 tier,
                 plan: spec.plans.get(tier.wrapping_sub(1)).map(|(plan, _)| &**plan),
-                limits: check.plan(set).limits(),
+                limits: &check.plan(set).limits,
                 cost: check.cost,
                 reason: check.result.reason,
             };

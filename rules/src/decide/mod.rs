@@ -9,9 +9,12 @@ mod charge;
 mod check;
 mod conclude;
 mod conditions;
+mod correct;
+mod permits;
 mod preflight;
 mod select;
 mod source;
+mod wait;
 mod waived;
 
 use std::time::Duration;
@@ -20,19 +23,45 @@ use floodweir::backend::{Answers, Pending};
 use smallvec::SmallVec;
 
 pub(crate) use self::authenticate::AuthenticationStep;
-use self::check::{KeyCheck, Kind};
+use self::check::{CheckId, KeyCheck, Kind};
 pub(crate) use self::conditions::MissingRoutes;
+use self::permits::HeldPermit;
 pub(crate) use self::select::{MAX_TARGET, Skip, Stage};
 pub(crate) use self::source::{PREFLIGHT_HEADERS, TOKEN_HEADERS};
+use self::wait::Queued;
 use crate::buffer::Bytes;
+use crate::ietf::Standing;
 use crate::state::RuleSet;
 
 /// What an evaluation waits for.
 pub(crate) enum Progress {
     Done,
-    Backend(Box<Pending<Answers>>),
+    Pending(Awaited, Box<Pending<Answers>>),
     /// It is charged, and waits for its turn.
     Turn(Duration),
+    /// It is not charged, and asks again when a pause has ended.
+    Retry(Duration),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Awaited {
+    /// The answers to its charges.
+    Charges,
+    /// Its turn has come, and the answers say whether a key has been paused meanwhile.
+    Pause,
+    /// No answers, but the news that a permit may be free.
+    Permit,
+}
+
+/// What few evaluations have.
+#[derive(Default)]
+struct Rare {
+    permits: Vec<HeldPermit>,
+    queued: Option<Queued>,
+    /// The checks that only looked, as others wait for their permits.
+    behind: Vec<CheckId>,
+    /// Every limit's answer, for the IETF's fields.
+    standings: Vec<(CheckId, Standing)>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -59,12 +88,17 @@ pub(crate) struct Evaluation {
     /// Whether it began as a CORS preflight.
     is_preflight: bool,
     pub waited: Duration,
+    rare: Option<Box<Rare>>,
 }
 
 impl Evaluation {
     #[inline]
     fn key(&self, check: &KeyCheck) -> &[u8] {
         &self.keys[check.key.clone()]
+    }
+
+    fn rare(&mut self) -> &mut Rare {
+        self.rare.get_or_insert_default()
     }
 
     /// A rule of it that has `count-status`.
@@ -87,6 +121,6 @@ impl Evaluation {
     /// Whether anything can still happen to it.
     #[inline]
     pub fn is_open(&self, set: &RuleSet) -> bool {
-        self.needs_receipts(set) && !self.is_refused()
+        (self.needs_receipts(set) || self.holds_permits() && !self.has_ended) && !self.is_refused()
     }
 }

@@ -1,5 +1,7 @@
 //! Finds the rules, keys, plans and costs that a request meets.
 
+use floodweir::Anchor;
+
 use super::Evaluation;
 use super::check::{KeyCheck, Kind, PlanRef};
 use super::conditions::Applies;
@@ -157,9 +159,17 @@ impl Evaluation {
         let (name, kind) =
             (identity.plan_name(), if is_deferred { Kind::Anonymous } else { Kind::Plain });
         let own = identity.limits.first(&spec.name);
+        let anchor = spec
+            .anchor
+            .as_ref()
+            .and_then(|name| read_anchor(set, rule, identity.attrs.first(name)));
         let add = |this: &mut Self, kind, key: std::ops::Range<usize>| {
             let plan = choose_plan(set, rule, &this.keys[key.clone()], name, own);
-            this.add(again, || KeyCheck::new(kind, rule, matched, cost, plan, key));
+            let anchor = anchor.filter(|_| names_customer(&this.keys[key.clone()]));
+            this.add(again, || KeyCheck {
+                anchor,
+                ..KeyCheck::new(kind, rule, matched, cost, plan, key)
+            });
         };
         match source.keys(spec, pattern, reading, &mut self.keys) {
             Ok(Keys::One(key)) => add(self, kind, key),
@@ -232,8 +242,11 @@ impl Evaluation {
                 call.cost.unwrap_or(if let Cost::Fixed(cost) = rule.spec.cost { cost } else { 1 });
             let (plan, key) =
                 (choose_plan(set, rule, &[RAW], call.plan, call.limit), 0..self.keys.len());
-            self.add(false, || {
-                KeyCheck::new(Kind::Plain, rule, Matched::first(index), cost, plan, key)
+            let anchor =
+                (!call.anchor.is_empty()).then(|| read_anchor(set, rule, call.anchor)).flatten();
+            self.add(false, || KeyCheck {
+                anchor,
+                ..KeyCheck::new(Kind::Plain, rule, Matched::first(index), cost, plan, key)
             });
         }
     }
@@ -252,6 +265,14 @@ fn choose_plan(set: &RuleSet, rule: &Rule, key: &[u8], name: &[u8], own: &[u8]) 
     // With one plan, every key counts in the same place.
     let is_customer = rule.plans.len() > 1 && names_customer(key);
     PlanRef::Listed { index: rule.plan_index(name).unwrap_or(0) as u16, is_customer }
+}
+
+fn read_anchor(set: &RuleSet, rule: &Rule, text: &[u8]) -> Option<Anchor> {
+    let warn = |error: &floodweir::Error| {
+        set.runtime
+            .warn(|| format!("a customer's billing date for {} is ignored: {error}", rule.id))
+    };
+    (!text.is_empty()).then(|| String::from_utf8_lossy(text).parse().inspect_err(warn).ok())?
 }
 
 /// A fraction rounds up, and a number too large for 64 bits is too costly. What is no cost at all counts as 1.

@@ -32,8 +32,11 @@ pub struct Needs {
     pub roles: bool,
     /// Whether some key or test reads the request's route.
     pub route: bool,
-    /// Whether some rule needs the response's status or actual cost. A CORS preflight's ticket needs the status anyway.
+    /// Whether some rule needs the response's end, status or actual cost. A CORS preflight's ticket needs the status anyway.
     pub end: bool,
+    /// Whether the file has a `concurrent` limit, whose tickets must stay open until the response is complete. A
+    /// customer's own limits can have one as well.
+    pub permits: bool,
     /// Whether some rule adapts to CPU use.
     pub cpu: bool,
     /// Whether some rule adapts to the queue's length.
@@ -67,6 +70,8 @@ pub struct Description {
     pub trusted_proxies: Vec<String>,
     /// Where Redis is.
     pub redis: Option<String>,
+    /// The state file, and how often it is saved.
+    pub state_file: Option<String>,
 }
 
 /// One rule or limiter.
@@ -137,6 +142,8 @@ fn settings(spec: &RuleSpec, shared: bool) -> Vec<(String, String)> {
             texts(spec.costs.iter().map(|(pattern, cost)| format!("{pattern} = {cost}")))
                 .join(", "),
         ),
+        ("anchor", texts(spec.anchor.iter().map(|name| format!("attr:{name}"))).concat()),
+        ("warn-at", texts(spec.warn_at.iter().map(|percent| format!("{percent}%"))).join(", ")),
         ("ban", ban.unwrap_or_default()),
         ("max-wait", when(!spec.max_wait.is_zero(), &show_duration(spec.max_wait))),
         ("adaptive", adaptive.unwrap_or_default()),
@@ -194,6 +201,9 @@ impl Config {
                 .map(|trusted| trusted.list())
                 .unwrap_or_default(),
             redis: self.redis.as_ref().map(|redis| redis.address()),
+            state_file: (self.state_file.as_ref()).map(|path| {
+                format!("{}, every {}", path.display(), show_duration(self.state_interval))
+            }),
         }
     }
 }
@@ -225,9 +235,10 @@ impl Rules {
         }
         for rule in &set.rules {
             let spec = &rule.spec;
-            attrs.extend(spec.cost_attrs().map(String::as_str));
+            attrs.extend(spec.cost_attrs().chain(&spec.anchor).map(String::as_str));
             needs.identity |= rule.needs_identity && !spec.is_limiter;
-            needs.end |= rule.needs_end && !spec.is_limiter;
+            needs.permits |= spec.has_permits();
+            needs.end |= (rule.needs_end || spec.has_permits()) && !spec.is_limiter;
             needs.waits |= spec.waits();
             if let Some(adaptive) = spec.adaptive {
                 needs.cpu |= adaptive.cpu.is_some();
@@ -247,7 +258,7 @@ impl Rules {
 
 impl fmt::Display for Description {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let redis = texts(&self.redis);
+        let (redis, state_file) = (texts(&self.redis), texts(&self.state_file));
         let lists = [
             ("trusted-proxies", &self.trusted_proxies),
             ("exclude", &self.exclude),
@@ -255,6 +266,7 @@ impl fmt::Display for Description {
             ("exempt", &self.exempt),
             ("unless", &self.unless),
             ("redis", &redis),
+            ("state-file", &state_file),
         ];
         for (name, list) in lists.into_iter().filter(|(_, list)| !list.is_empty()) {
             writeln!(f, "{name}: {}", list.join(", "))?;

@@ -20,6 +20,7 @@ const MAX_QUEUED: usize = 1024;
     derive(serde::Serialize),
     serde(tag = "event", rename_all = "kebab-case")
 )]
+#[non_exhaustive]
 pub enum Event {
     /// A rule refused a request, or would have.
     Refusal(Refusal),
@@ -33,6 +34,13 @@ pub enum Event {
         /// How long it lasted.
         #[cfg_attr(feature = "serde", serde(serialize_with = "super::serialize::plain"))]
         after: Duration,
+    },
+    /// A key has used a share of its quota that `warn-at` names.
+    QuotaWarning(QuotaWarning),
+    /// The state file was damaged, or could not be saved.
+    StateFileError {
+        /// The cause, and what was done about it.
+        error: String,
     },
     /// Something that an operator should put right.
     Warning {
@@ -75,7 +83,33 @@ pub struct Refusal {
     pub suppressed: u64,
 }
 
-/// A key that this node refuses often.
+/// The news that a key has used a share of its quota. It comes once for each window, on one node.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct QuotaWarning {
+    /// When, since the Unix epoch.
+    #[cfg_attr(feature = "serde", serde(serialize_with = "super::serialize::plain"))]
+    pub time: Duration,
+    /// The rule or limiter.
+    pub rule: String,
+    /// The key, with secrets masked.
+    pub identity: String,
+    /// The plan whose quota it is, if that is a named one.
+    pub plan: Option<String>,
+    /// The quota.
+    #[cfg_attr(feature = "serde", serde(serialize_with = "super::serialize::plain"))]
+    pub limit: Limit,
+    /// The share, as `warn-at` has it.
+    pub percent: u8,
+    /// What is left.
+    pub remaining: u64,
+    /// When the quota starts over, since the Unix epoch.
+    #[cfg_attr(feature = "serde", serde(serialize_with = "super::serialize::plain"))]
+    pub resets_at: Duration,
+}
+
+/// A key that this node has lately refused often.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
@@ -84,8 +118,11 @@ pub struct Offender {
     pub rule: String,
     /// The key, with secrets masked.
     pub identity: String,
-    /// An estimate of its refusals.
+    /// An estimate of its refusals in the last 5 to 10 minutes.
     pub count: u64,
+    /// When it was last refused, since the Unix epoch.
+    #[cfg_attr(feature = "serde", serde(serialize_with = "super::serialize::plain"))]
+    pub last_refused: Duration,
 }
 
 impl fmt::Display for Event {
@@ -94,6 +131,20 @@ impl fmt::Display for Event {
             Self::Refusal(refusal) => write!(f, "event=refusal {refusal}"),
             Self::RedisDown { error } => write!(f, "event=redis-down error={error:?}"),
             Self::RedisUp { after } => write!(f, "event=redis-up after={}", show_duration(*after)),
+            Self::QuotaWarning(QuotaWarning {
+                rule,
+                identity,
+                limit,
+                percent,
+                remaining,
+                resets_at,
+                ..
+            }) => write!(
+                f,
+                "event=quota-warning rule={rule} identity={identity:?} limit=\"{limit}\" percent={percent} remaining={remaining} resets_at={}",
+                resets_at.as_secs()
+            ),
+            Self::StateFileError { error } => write!(f, "event=state-file-error error={error:?}"),
             Self::Warning { message } => write!(f, "event=warning message={message:?}"),
         }
     }
@@ -135,7 +186,10 @@ impl Events {
         };
         match (subscriber, &event) {
             (Some(subscriber), _) => subscriber(&event),
-            (None, Event::Refusal(_)) => log::info!(target: "floodweir", "{event}"),
+            (None, Event::Refusal(_) | Event::QuotaWarning(_)) => {
+                log::info!(target: "floodweir", "{event}")
+            }
+            (None, Event::StateFileError { .. }) => log::error!(target: "floodweir", "{event}"),
             (None, _) => log::warn!(target: "floodweir", "{event}"),
         }
     }
@@ -155,12 +209,17 @@ impl Rules {
         self.drain_events().iter().for_each(&*subscriber);
     }
 
-    /// The keys that this node has refused most, highest first.
+    /// The keys that this node has refused most in the last 5 to 10 minutes, highest first.
     pub fn top_refused(&self) -> Vec<Offender> {
         let offender = |top: floodweir::KeyCount| {
             let name = String::from_utf8_lossy(&top.key);
             let (rule, identity) = name.split_once(' ').unwrap_or_default();
-            Offender { rule: rule.into(), identity: identity.into(), count: top.count }
+            Offender {
+                rule: rule.into(),
+                identity: identity.into(),
+                count: top.count,
+                last_refused: top.last_seen,
+            }
         };
         self.current().runtime.offenders.top().into_iter().map(offender).collect()
     }

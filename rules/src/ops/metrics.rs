@@ -21,10 +21,12 @@ pub struct Metrics {
     pub requests_allowed: u64,
     /// Whole requests that were refused.
     pub requests_blocked: u64,
-    /// Requests and calls that are sleeping for their turn.
+    /// Requests and calls that wait for their turn or for a permit.
     pub waiting: u64,
     /// What counts against `max-memory`.
     pub memory_bytes: u64,
+    /// Saves of the state file that failed, if there is one.
+    pub state_file_errors: Option<u64>,
     /// Counts by rule and pattern.
     pub endpoints: Vec<EndpointMetrics>,
     /// Figures by rule.
@@ -71,6 +73,8 @@ pub struct PolicyMetrics {
     pub scale: f64,
     /// What a global rule would let through now, as this node last knew.
     pub available: Option<u64>,
+    /// The permits that calls on this node hold, if it has a `concurrent` limit.
+    pub permits: Option<u64>,
 }
 
 /// The figures of Redis, as this node sees it.
@@ -136,6 +140,9 @@ impl Metrics {
         }
         add("rate_limit_waiting", &[], self.waiting as f64, "Callers that are sleeping for their turn.");
         add("rate_limit_memory_bytes", &[], self.memory_bytes as f64, "Native memory that holds keys.");
+        if let Some(errors) = self.state_file_errors {
+            add("rate_limit_state_file_errors_total", &[], errors as f64, "Saves of the state file that failed.");
+        }
         for counts in &self.endpoints {
             let labels = [("policy", &*counts.policy), ("endpoint", &*counts.endpoint)];
             add("rate_limit_allowed_total", &labels, counts.allowed as f64, "Requests that met the policy and passed.");
@@ -151,6 +158,9 @@ impl Metrics {
             add("rate_limit_evicted_total", &labels, policy.evicted as f64, "Keys dropped from a full table.");
             add("rate_limit_bans_total", &labels, policy.bans as f64, "Bans imposed.");
             add("rate_limit_scale", &labels, policy.scale, "The part of its limits that the policy allows under load.");
+            if let Some(permits) = policy.permits {
+                add("rate_limit_permits", &labels, permits as f64, "Permits that calls on this node hold.");
+            }
             if let Some(available) = policy.available {
                 add("rate_limit_available", &labels, available as f64, "What a global policy would let through now.");
             }
@@ -176,12 +186,16 @@ fn policy_metrics(name: &str, rule: &Rule) -> PolicyMetrics {
     let (stats, mut key, mut answers) = (rule.keyspace.stats(), Bytes::default(), Answers::new());
     if rule.spec.is_global() {
         Part::Global.write(&[], &mut key);
-        Local.decide(&[Charge::new(&rule.plans[0][0], &key, Check::new(0).peek())], &mut answers);
+        Local.decide(
+            &[Charge::new(&rule.plans[0][0].rates, &key, Check::new(0).peek())],
+            &mut answers,
+        );
     }
     PolicyMetrics {
         policy: name.into(),
         keys: stats.keys,
-        bytes: stats.bytes + rule.ban.as_ref().map_or(0, |ban| ban.bytes()),
+        bytes: stats.bytes + rule.other_bytes(),
+        permits: rule.has_permits().then(|| rule.counts.permits.load(Relaxed)),
         evicted: stats.evicted,
         bans: rule.counts.bans.load(Relaxed),
         scale: rule.scale(),
@@ -218,6 +232,11 @@ impl Rules {
             requests_blocked: set.runtime.blocked.get(),
             waiting: set.runtime.sleepers(),
             memory_bytes: set.runtime.budget.used() as u64,
+            state_file_errors: set
+                .config
+                .state_file
+                .as_ref()
+                .map(|_| set.runtime.state_errors.load(Relaxed)),
             endpoints,
             policies,
             redis: set.connection.metrics(),

@@ -3,19 +3,22 @@
 mod adaptive;
 mod connection;
 mod own;
+mod plan;
 mod rule;
 mod runtime;
+mod warnings;
 
 use std::sync::Arc;
 
 use floodweir::Limiter;
-use floodweir::backend::Backend;
+use floodweir::backend::{Backend, Saved};
 use foldhash::HashMap;
 
 pub use self::adaptive::Signals;
 pub(crate) use self::connection::Connection;
+pub(crate) use self::plan::RulePlan;
 pub(crate) use self::rule::Rule;
-pub(crate) use self::runtime::Runtime;
+pub(crate) use self::runtime::{MASK_PART, Runtime};
 use crate::address::Ranges;
 use crate::routing::Router;
 use crate::{Config, Error, Mode, Options};
@@ -40,7 +43,7 @@ impl RuleSet {
         mut config: Config,
         options: &Options,
         runtime: Arc<Runtime>,
-        old: Option<&RuleSet>,
+        (old, saved): (Option<&RuleSet>, Option<&Saved>),
     ) -> Result<Self, Error> {
         if options.trust_private_proxies {
             config.proxies.trusted.get_or_insert_with(Ranges::private);
@@ -57,7 +60,7 @@ impl RuleSet {
             |(kind, spec)| {
                 let id = format!("{kind}/{}", spec.name);
                 let old = previous.get(&id).copied();
-                Rule::new(id, spec, (&runtime, &connection), old)
+                Rule::new(id, spec, (&runtime, &connection), (old, saved))
                     .map_err(|error| Error::new("", &spec.name, error))
             },
         );

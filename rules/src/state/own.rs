@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use dashmap::DashMap;
 use floodweir::MemoryBudget;
-use floodweir::backend::{Allowance, Plan};
+use floodweir::backend::Allowance;
+
+use super::plan::RulePlan;
 
 const MAX_TEXT: usize = 1024;
 /// About what a plan takes, and each of its limits.
@@ -15,7 +17,7 @@ const LIMIT_BYTES: usize = 512;
 
 pub(super) struct OwnPlans {
     /// For keys that do not name a customer, and for those that do.
-    by_text: [DashMap<Box<[u8]>, Arc<Plan>, foldhash::fast::RandomState>; 2],
+    by_text: [DashMap<Box<[u8]>, Arc<RulePlan>, foldhash::fast::RandomState>; 2],
     memory: Allowance,
 }
 
@@ -29,8 +31,8 @@ impl OwnPlans {
         &self,
         text: &[u8],
         is_customer: bool,
-        make: impl FnOnce(&str) -> Result<Arc<Plan>, String>,
-    ) -> Result<Arc<Plan>, String> {
+        make: impl FnOnce(&str) -> Result<Arc<RulePlan>, String>,
+    ) -> Result<Arc<RulePlan>, String> {
         let map = &self.by_text[usize::from(is_customer)];
         if let Some(known) = map.get(text) {
             return Ok(known.clone());
@@ -39,7 +41,8 @@ impl OwnPlans {
             return Err(format!("they may have at most {MAX_TEXT} bytes"));
         }
         let plan = make(&String::from_utf8_lossy(text))?;
-        let bytes = PLAN_BYTES + text.len() + LIMIT_BYTES * plan.limits().len();
+        let bytes = text.len()
+            + plan.all().map(|plan| PLAN_BYTES + LIMIT_BYTES * plan.limits().len()).sum::<usize>();
         if !self.memory.try_take(bytes) {
             self.by_text.iter().for_each(DashMap::clear);
             self.memory.give_back_above(0);
@@ -48,7 +51,7 @@ impl OwnPlans {
         Ok(map.entry(text.into()).or_insert(plan).clone())
     }
 
-    pub fn each(&self, mut visit: impl FnMut(&Arc<Plan>)) {
+    pub fn each(&self, mut visit: impl FnMut(&Arc<RulePlan>)) {
         self.by_text.iter().flatten().for_each(|entry| visit(entry.value()));
     }
 }

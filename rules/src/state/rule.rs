@@ -1,21 +1,29 @@
 //! One running rule or named limiter.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use floodweir::backend::{Ban, Keyspace, KeyspaceSpec, Plan, PlanName, PlanSpec, Sharing};
-use floodweir::{Counter, Error, Limit};
+use floodweir::backend::{
+    Ban, Keyspace, KeyspaceSpec, Plan, PlanName, PlanSpec, Saved, Sharing, StateWriter,
+};
+use floodweir::{Algorithm, Counter, Error, Limit, OnFull};
 use parking_lot::Mutex;
 
 use super::adaptive::Controller;
 use super::own::OwnPlans;
+use super::plan::RulePlan;
+use super::warnings::Warnings;
 use super::{Connection, Runtime, Signals};
 use crate::Mode;
 use crate::config::{RuleSpec, own_limits};
 use crate::key::Part;
 use crate::verdict::Detail;
+
+/// What follows a rule's id in the names of its other keyspaces.
+const PERMITS: &str = "/permits";
+const WARNINGS: &str = "/warnings";
 
 pub(crate) struct Rule {
     /// The name, kept apart from those of other kinds.
@@ -24,8 +32,11 @@ pub(crate) struct Rule {
     pub detail: Arc<Detail>,
     pub spec: RuleSpec,
     pub keyspace: Arc<Keyspace>,
+    /// It is made when it is first needed, which may be for a customer's own limits.
+    permits: Arc<OnceLock<Arc<Keyspace>>>,
+    warnings: Option<Arc<Keyspace>>,
     /// That of `limit`, then one for each of `plans`. Each is for keys that do not name a customer, and for those that do.
-    pub plans: Vec<[Arc<Plan>; 2]>,
+    pub plans: Vec<[RulePlan; 2]>,
     own: Arc<OwnPlans>,
     pub ban: Option<Arc<Ban>>,
     /// One for each pattern.
@@ -36,6 +47,7 @@ pub(crate) struct Rule {
     /// Whether Redis may have its counts under the spelling that format 1 gave its keys.
     pub has_former_keys: bool,
     connection: Arc<Connection>,
+    runtime: Arc<Runtime>,
     sharing: Option<Sharing>,
     plan_names: Arc<[String]>,
 }
@@ -73,6 +85,8 @@ impl Endpoint {
 #[derive(Default)]
 pub(crate) struct Counts {
     pub bans: AtomicU64,
+    /// Those that are held on this node.
+    pub permits: AtomicU64,
     controller: Mutex<Controller>,
 }
 
@@ -87,8 +101,8 @@ impl Rule {
     pub fn new(
         id: String,
         spec: &RuleSpec,
-        (runtime, connection): (&Runtime, &Arc<Connection>),
-        old: Option<&Rule>,
+        (runtime, connection): (&Arc<Runtime>, &Arc<Connection>),
+        (old, saved): (Option<&Rule>, Option<&Saved>),
     ) -> Result<Self, Error> {
         let sharing = (connection.is_shared() && !spec.local).then_some(spec.sharing);
         if sharing.is_some() {
@@ -103,11 +117,22 @@ impl Rule {
         let keyspace_spec = KeyspaceSpec {
             name: id.clone(),
             clock: runtime.clock.clone(),
-            secret: runtime.secret.clone(),
+            secret: runtime.secret,
             budget: Some(runtime.budget.clone()),
             max_keys: spec.max_keys,
             on_full: spec.on_full,
+            saved: saved.filter(|_| sharing.is_none()).map(|saved| saved.part(&id)),
         };
+        let warnings = (!spec.warn_at.is_empty()).then(|| {
+            let saved = keyspace_spec.saved.as_ref().map(|saved| saved.part(WARNINGS));
+            let new = KeyspaceSpec {
+                name: id.clone() + WARNINGS,
+                on_full: OnFull::Evict,
+                saved,
+                ..keyspace_spec.clone()
+            };
+            kept.and_then(|old| old.warnings.clone()).map_or_else(|| Keyspace::new(new), Ok)
+        });
         let ban = spec.ban.as_ref().map(|ban| {
             let old = kept.and_then(|old| old.ban.as_ref());
             Ban::new(
@@ -118,12 +143,17 @@ impl Rule {
             )
         });
         let plan_names: Arc<[String]> = spec.plans.iter().map(|(name, _)| name.clone()).collect();
-        let same_own = kept.filter(|old| old.sharing == sharing && old.plan_names == plan_names);
+        let same_own = kept.filter(|old| {
+            (old.sharing, &old.plan_names, &old.spec.warn_at)
+                == (sharing, &plan_names, &spec.warn_at)
+        });
         let mut rule = Self {
             detail: Arc::new(Detail { rule: spec.name.as_str().into(), ietf: None, warning: None }),
             ban: ban.transpose()?,
             keyspace: kept
                 .map_or_else(|| Keyspace::new(keyspace_spec), |old| Ok(old.keyspace.clone()))?,
+            permits: kept.map(|old| old.permits.clone()).unwrap_or_default(),
+            warnings: warnings.transpose()?,
             plans: Vec::new(),
             own: same_own
                 .map_or_else(|| Arc::new(OwnPlans::new(&runtime.budget)), |old| old.own.clone()),
@@ -135,6 +165,7 @@ impl Rule {
                 && spec.parts().any(|part| matches!(part, Part::Path(_) | Part::Param(_))),
             spec: spec.clone(),
             connection: connection.clone(),
+            runtime: runtime.clone(),
             id,
             sharing,
             plan_names,
@@ -149,31 +180,107 @@ impl Rule {
         Ok(rule)
     }
 
-    fn plan_spec(&self, name: PlanName, limits: &[Limit], is_customer: bool) -> PlanSpec {
-        let pooled_with = is_customer.then(|| self.plan_names.clone());
-        PlanSpec { name, limits: limits.into(), pooled_with, sharing: self.sharing }
+    /// Keeps those of the backend's plans that `old` has already.
+    fn make_plan(
+        &self,
+        name: PlanName,
+        limits: &[Limit],
+        is_customer: bool,
+        old: Option<&Rule>,
+    ) -> RulePlan {
+        let plan_in = |keyspace: &Arc<Keyspace>, limits: Vec<Limit>| {
+            let pooled_with = is_customer.then(|| self.plan_names.clone());
+            let spec = PlanSpec { name: name.clone(), limits, pooled_with, sharing: self.sharing };
+            let same = old.into_iter().flat_map(Self::all_plans).find(|old| *old.spec() == spec);
+            same.cloned().unwrap_or_else(|| Plan::new(keyspace, spec))
+        };
+        let (permits, rates): (Vec<_>, Vec<_>) =
+            limits.iter().partition(|limit| limit.algorithm() == Algorithm::Concurrent);
+        let (limits, rates) = ([&*rates, &permits].concat().into(), plan_in(&self.keyspace, rates));
+        let warnings = self.warnings.as_ref().and_then(|keyspace| {
+            Warnings::new(
+                (&self.spec.name, &self.spec.warn_at),
+                &rates,
+                keyspace,
+                (&self.runtime, &self.connection),
+            )
+        });
+        RulePlan {
+            limits,
+            permits: (!permits.is_empty()).then(|| plan_in(self.permits_keyspace(), permits)),
+            rates,
+            warnings,
+        }
     }
 
-    fn make_plans(&self, name: PlanName, limits: &[Limit], old: Option<&Rule>) -> [Arc<Plan>; 2] {
-        let make = |is_customer: bool| {
-            let spec = self.plan_spec(name.clone(), limits, is_customer);
-            let same = old.into_iter().flat_map(Self::all_plans).find(|old| *old.spec() == spec);
-            same.cloned().unwrap_or_else(|| Plan::new(&self.keyspace, spec))
-        };
+    fn make_plans(&self, name: PlanName, limits: &[Limit], old: Option<&Rule>) -> [RulePlan; 2] {
         let may_name_customer =
             !self.plan_names.is_empty() && self.spec.parts().any(Part::is_verified);
-        let first = make(self.spec.is_limiter);
-        [first.clone(), if may_name_customer { make(true) } else { first }]
+        let first = self.make_plan(name.clone(), limits, self.spec.is_limiter, old);
+        [
+            first.clone(),
+            if may_name_customer { self.make_plan(name, limits, true, old) } else { first },
+        ]
+    }
+
+    fn permits_keyspace(&self) -> &Arc<Keyspace> {
+        self.permits.get_or_init(|| {
+            let (name, max_keys) = (self.id.clone() + PERMITS, self.spec.max_keys);
+            Keyspace::new(KeyspaceSpec { name, max_keys, ..self.keyspace.spec().clone() })
+                .expect("it has the settings of another")
+        })
+    }
+
+    pub fn has_permits(&self) -> bool {
+        self.permits.get().is_some()
+    }
+
+    /// A plan in the keyspace of its permits, for an operation that concerns all of them.
+    pub fn any_permits(&self) -> Option<Arc<Plan>> {
+        let listed = self.plans.iter().find_map(|[plan, _]| plan.permits.clone());
+        listed.or_else(|| {
+            self.has_permits()
+                .then(|| self.own_plan(b"concurrent 1", true).ok()?.permits.clone())?
+        })
     }
 
     fn all_plans(&self) -> impl Iterator<Item = &Arc<Plan>> {
-        self.plans.iter().flatten()
+        self.plans.iter().flatten().flat_map(RulePlan::charged)
+    }
+
+    /// The memory of all but its rates.
+    pub fn other_bytes(&self) -> u64 {
+        let keyspaces = self.permits.get().into_iter().chain(&self.warnings);
+        keyspaces
+            .map(|keyspace| keyspace.stats().bytes)
+            .chain(self.ban.iter().map(|ban| ban.bytes()))
+            .sum()
+    }
+
+    /// Writes its state to the state file, unless that is in Redis.
+    pub fn save(&self, out: &mut StateWriter) -> std::io::Result<()> {
+        if self.is_shared() {
+            return Ok(());
+        }
+        let mut keyspaces = [&self.keyspace].into_iter().chain(&self.warnings);
+        keyspaces.try_for_each(|keyspace| keyspace.save(&keyspace.spec().name, out))?;
+        self.ban.iter().try_for_each(|ban| ban.save(&self.id, out))
     }
 
     /// Gives the state its new settings, and retires what it has replaced in `old`.
     pub fn take_effect(&self, old: Option<&Rule>) {
         let most_limits = self.spec.tiers().map(<[Limit]>::len).max().unwrap_or(0).max(1);
         self.keyspace.set_bounds(self.spec.max_keys, most_limits, self.spec.on_full);
+        self.permits
+            .get()
+            .inspect(|permits| permits.set_bounds(self.spec.max_keys, 1, OnFull::Refuse));
+        self.warnings.as_ref().inspect(|warnings| {
+            warnings.set_bounds(
+                self.spec.max_keys,
+                most_limits * self.spec.warn_at.len(),
+                OnFull::Evict,
+            )
+        });
         self.ban.iter().for_each(|ban| ban.set_max_keys(self.spec.max_keys));
         let mut controller = self.counts.controller.lock();
         controller.configure(self.spec.adaptive.as_ref());
@@ -192,7 +299,7 @@ impl Rule {
 
     fn set_scale(&self, scale: f64) {
         self.all_plans().for_each(|plan| plan.set_scale(scale));
-        self.own.each(|plan| plan.set_scale(scale));
+        self.own.each(|plan| plan.charged().for_each(|plan| plan.set_scale(scale)));
     }
 
     pub fn is_shared(&self) -> bool {
@@ -208,25 +315,26 @@ impl Rule {
             .map(|i| i + 1)
     }
 
-    pub fn own_plan(&self, text: &[u8], is_customer: bool) -> Result<Arc<Plan>, String> {
+    pub fn own_plan(&self, text: &[u8], is_customer: bool) -> Result<Arc<RulePlan>, String> {
         self.own.get(text, is_customer, |text| {
             let limits = own_limits(text)?;
             let mut shared = limits.iter().filter(|_| self.is_shared());
             shared
                 .try_for_each(|&limit| self.connection.backend.validate(limit))
                 .map_err(|error| error.to_string())?;
-            let plan =
-                Plan::new(&self.keyspace, self.plan_spec(PlanName::Own, &limits, is_customer));
+            let plan = self.make_plan(PlanName::Own, &limits, is_customer, None);
             if self.spec.adaptive.is_some() {
-                plan.set_scale(self.scale());
+                plan.charged().for_each(|plan| plan.set_scale(self.scale()));
             }
-            Ok(plan)
+            Ok(Arc::new(plan))
         })
     }
 
-    /// Wrong passwords get `limit`, unless that is unlimited and anonymous callers are not.
+    /// Wrong passwords get `limit`, unless that has no rate.
     pub fn wrong_passwords_plan(&self) -> usize {
-        self.plan_index(b"anonymous").filter(|_| self.spec.limits.is_empty()).unwrap_or(0)
+        self.plan_index(b"anonymous")
+            .filter(|_| self.plans[0][0].rates.limits().is_empty())
+            .unwrap_or(0)
     }
 
     pub fn scale(&self) -> f64 {

@@ -4,13 +4,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicU64};
 
-use floodweir::backend::Secret;
+use floodweir::backend::{Saved, Secret};
 use floodweir::{Clock, Counter, MemoryBudget, TopKeys};
 
 use crate::address::Forwarders;
 use crate::key::Mask;
 use crate::ops::Events;
 use crate::{Event, Options};
+
+/// The part of a state file that has the mask's secret. No rule's name is like it.
+pub(crate) const MASK_PART: &str = "mask";
 
 pub(crate) struct Runtime {
     pub clock: Clock,
@@ -23,6 +26,7 @@ pub(crate) struct Runtime {
     pub events: Arc<Events>,
     pub mask: Mask,
     pub forwarders: Forwarders,
+    pub state_errors: AtomicU64,
     sleepers: AtomicI64,
     unrecorded: Counter,
     unrecorded_reported: AtomicU64,
@@ -30,17 +34,19 @@ pub(crate) struct Runtime {
 }
 
 impl Runtime {
-    pub fn new(options: &Options, max_memory: usize) -> Self {
+    pub fn new(options: &Options, max_memory: usize, saved: Option<&Saved>) -> Self {
+        let mask = saved.and_then(|saved| saved.part(MASK_PART).blocks().next()?.try_into().ok());
         Self {
             clock: options.clock.clone(),
             budget: MemoryBudget::new(max_memory),
-            secret: Secret::default(),
+            secret: saved.map(Saved::secret).unwrap_or_default(),
             quiet: options.quiet,
             allowed: Counter::new(),
             blocked: Counter::new(),
-            offenders: TopKeys::new(),
+            offenders: TopKeys::new(options.clock.clone()),
             events: Arc::default(),
-            mask: Mask::random(),
+            mask: mask.map_or_else(Mask::random, Mask),
+            state_errors: 0.into(),
             forwarders: Forwarders::default(),
             sleepers: AtomicI64::new(0),
             unrecorded: Counter::new(),

@@ -166,11 +166,16 @@ fn oversized_files_are_refused() {
 #[test]
 fn the_manuals_examples_load_and_it_names_every_setting_and_series() {
     let manual = include_str!("../../../docs/rules.md");
-    for block in
-        [manual, include_str!("../../../README.md"), include_str!("../../../docs/conditions.md")]
-            .concat()
-            .split("```yaml")
-            .skip(1)
+    for block in [
+        manual,
+        include_str!("../../../README.md"),
+        include_str!("../../../docs/conditions.md"),
+        include_str!("../../../docs/quotas.md"),
+        include_str!("../../../docs/concurrency.md"),
+    ]
+    .concat()
+    .split("```yaml")
+    .skip(1)
     {
         assert!(!read(block.split("```").next().unwrap()).rules.is_empty());
     }

@@ -179,6 +179,11 @@ fn the_shared_vectors_pass_through_the_layer() {
             let caller = Caller {
                 user: text("user"),
                 api_key: text("api-key"),
+                tenant: text("tenant"),
+                attrs: crate::vectors::pairs(&call["attrs"])
+                    .into_iter()
+                    .map(|(name, value)| (name.clone(), value.into()))
+                    .collect(),
                 plan: text("plan"),
                 roles: serde_json::from_value(call["roles"].clone()).unwrap_or_default(),
                 ..Caller::default()

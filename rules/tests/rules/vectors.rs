@@ -12,7 +12,7 @@ fn read(name: &str) -> Vec<Value> {
 
 /// The cases that send requests.
 pub fn cases() -> impl Iterator<Item = Value> {
-    ["requests", "bypasses", "conditions", "settings"].into_iter().flat_map(read)
+    ["requests", "bypasses", "conditions", "quotas", "settings"].into_iter().flat_map(read)
 }
 
 fn limiter_cases() -> impl Iterator<Item = Value> {
@@ -60,7 +60,13 @@ pub fn pairs(object: &Value) -> Vec<(&String, &str)> {
         .collect()
 }
 
-fn send(rules: &Rules, call: &Value) -> (u16, Option<String>, Vec<(String, String)>) {
+fn send(
+    rules: &Rules,
+    call: &Value,
+    in_flight: &mut Vec<(f64, Ticket)>,
+) -> (u16, Option<String>, Vec<(String, String)>) {
+    let time = call["time"].as_f64().unwrap();
+    in_flight.retain(|(end, _)| *end > time);
     let text = |name: &str| call[name].as_str().unwrap_or_default().as_bytes();
     let request = Request {
         method: text("method"),
@@ -95,7 +101,10 @@ fn send(rules: &Rules, call: &Value) -> (u16, Option<String>, Vec<(String, Strin
     assert!(waited.is_none_or(|waited| waited == verdict.waited().as_secs_f64()), "{call}");
     let mut headers = Vec::new();
     verdict.headers(|header, value| headers.push((header.name().into(), value.into())));
-    ticket.end(call["status"].as_u64().unwrap_or(200) as u16, None);
+    match call["duration"].as_f64() {
+        Some(duration) => in_flight.push((time + duration, ticket)),
+        None => ticket.end(call["status"].as_u64().unwrap_or(200) as u16, None),
+    }
     (verdict.status(), verdict.rule().map(Into::into), headers)
 }
 
@@ -103,6 +112,7 @@ fn send(rules: &Rules, call: &Value) -> (u16, Option<String>, Vec<(String, Strin
 pub fn run(extra: impl Fn(usize) -> Option<(&'static str, Value)>, only: impl Fn(&Value) -> bool) {
     for (number, mut case) in cases()
         .chain(read("plans"))
+        .chain(read("permits"))
         .chain(limiter_cases())
         .enumerate()
         .filter(|(_, case)| only(case))
@@ -110,7 +120,8 @@ pub fn run(extra: impl Fn(usize) -> Option<(&'static str, Value)>, only: impl Fn
         if let Some((name, value)) = extra(number) {
             case["floodweir"][name] = value;
         }
-        run_case(&case, send);
+        let mut in_flight = Vec::new();
+        run_case(&case, |rules, call| send(rules, call, &mut in_flight));
     }
 }
 
@@ -130,10 +141,13 @@ fn every_setting_has_a_case_that_each_host_runs() {
             );
         }
     }
-    // No response shows these. They take effect inside the rules, except `adaptive`, whose signals each host's own tests report.
+    // No response shows these. They take effect inside the rules, except `adaptive`, `warn-at` and the state file, which each host's own tests cover.
     let unseen = [
         "max-memory",
         "refusal-log",
+        "state-",
+        "rules.*.warn-at",
+        "limiters.*.warn-at",
         "redis.",
         "rules.*.lease",
         "limiters.*.lease",

@@ -61,9 +61,7 @@ impl Shape {
             {
                 Box::new(Vec::<Window>::new())
             }
-            Algorithm::FixedWindow | Algorithm::SlidingCounter | Algorithm::SlidingLog => {
-                Box::new(Vec::<Log>::new())
-            }
+            _ => Box::new(Vec::<Log>::new()),
         }
     }
 
@@ -71,8 +69,8 @@ impl Shape {
     pub fn memory(&self) -> u64 {
         let memory = match self.limit.algorithm() {
             Algorithm::Gcra | Algorithm::LeakyBucket => self.refill.ceil() as u64,
-            Algorithm::FixedWindow | Algorithm::SlidingLog => self.period,
             Algorithm::SlidingCounter => 2 * self.period,
+            _ => self.period,
         };
         memory.saturating_add(2 * self.slack)
     }

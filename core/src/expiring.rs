@@ -2,10 +2,9 @@
 
 use std::sync::{Arc, Weak};
 
-use super::Keyspace;
 use crate::budget::Reclaim;
-use crate::table::{Contents, Goal, LABELS, LockedShard, Need, Ranking, Table};
-use crate::{Clock, OnFull};
+use crate::table::{Contents, Goal, LABELS, LockedShard, Need, Ranking, Slot, Table};
+use crate::{Clock, MemoryBudget, OnFull};
 
 /// A value of an [`ExpiringMap`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -51,11 +50,15 @@ impl Ranking for ByExpiry {
 }
 
 impl ExpiringMap {
-    /// A map with a keyspace's clock, bound and budget.
-    pub fn beside(keyspace: &Keyspace, on_full: OnFull) -> Arc<Self> {
-        let table = Table::new(keyspace.spec().max_keys, on_full, keyspace.budget());
+    pub(crate) fn new(
+        max_keys: u64,
+        on_full: OnFull,
+        budget: &MemoryBudget,
+        clock: &Clock,
+    ) -> Arc<Self> {
+        let table = Table::new(max_keys, on_full, budget);
         table.widen();
-        let map = Arc::new(Self { table, clock: keyspace.spec().clock.clone() });
+        let map = Arc::new(Self { table, clock: clock.clone() });
         map.table.memory.reclaim_through(Arc::downgrade(&map) as Weak<dyn Reclaim>);
         map
     }
@@ -64,11 +67,11 @@ impl ExpiringMap {
         ByExpiry(self.clock.now_ns())
     }
 
-    pub(super) fn set_max_keys(&self, max_keys: u64) {
+    pub(crate) fn set_max_keys(&self, max_keys: u64) {
         self.table.set_bounds(max_keys, self.table.on_full(), || self.ranking());
     }
 
-    pub(super) fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.table.bytes()
     }
 
@@ -112,6 +115,25 @@ impl ExpiringMap {
         Some(new)
     }
 
+    /// Visits the values that have not expired, a shard's at a time, with no lock held.
+    pub(crate) fn each_batch<E>(
+        &self,
+        mut visit: impl FnMut(&[(u64, Expiring)]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut batch = Vec::new();
+        for shard in self.table.each_shard() {
+            let now = self.clock.now_ns();
+            batch.clear();
+            batch.extend(
+                shard.each_slot().filter_map(|slot| Some((slot.digest(), value_in(&slot)?))),
+            );
+            drop(shard);
+            batch.retain(|(_, value)| value.expires > now);
+            visit(&batch)?;
+        }
+        Ok(())
+    }
+
     /// Forgets a key.
     pub fn remove(&self, digest: u64) {
         self.update(digest, 0, |old| old.map(|_| Expiring::default()));
@@ -119,8 +141,11 @@ impl ExpiringMap {
 }
 
 fn read(shard: &LockedShard<'_>, digest: u64) -> Option<Expiring> {
-    let slot = shard.find(digest)?;
-    let Contents::State(state) = slot.hold().contents(&slot) else { return None };
+    value_in(&shard.find(digest)?)
+}
+
+fn value_in(slot: &Slot<'_>) -> Option<Expiring> {
+    let Contents::State(state) = slot.hold().contents(slot) else { return None };
     Some(Expiring::new(slot.label(), state))
 }
 

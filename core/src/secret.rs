@@ -1,0 +1,22 @@
+use std::hash::{BuildHasher, RandomState};
+
+use polymur_hash::PolymurHash;
+
+/// The random secret of keys' digests. Keyspaces that are charged together share one.
+#[derive(Clone, Copy)]
+pub struct Secret(pub(crate) [u64; 2]);
+
+impl Secret {
+    pub(crate) fn hasher(self) -> PolymurHash {
+        PolymurHash::from_u64x2_seed(self.0[0], self.0[1])
+    }
+}
+
+impl Default for Secret {
+    fn default() -> Self {
+        // Loom replays a run many times, and needs the same digests each time.
+        Self([0, 1].map(|half| {
+            if cfg!(floodweir_loom) { half } else { RandomState::new().hash_one(half) }
+        }))
+    }
+}
