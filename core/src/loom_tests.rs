@@ -141,3 +141,41 @@ fn several_keys_are_charged_all_or_nothing() {
         });
     }
 }
+
+#[test]
+fn a_permit_has_one_holder_and_always_returns() {
+    model(|| {
+        let (limiter, _) = limiter("concurrent 1", 8);
+        let inside = Arc::new(loom::sync::atomic::AtomicU64::new(0));
+        drop(limiter.acquire("k"));
+        let call = move |l: &Limiter| {
+            let Ok(_permit) = l.acquire("k") else { return 0 };
+            assert_eq!(inside.fetch_add(1, std::sync::atomic::Ordering::Relaxed), 0);
+            inside.fetch_sub(1, std::sync::atomic::Ordering::Relaxed)
+        };
+        assert!(race(&limiter, call.clone(), call) >= 1);
+        assert_eq!(remaining(&limiter, "k"), 1);
+    });
+}
+
+#[test]
+fn a_release_survives_growth_and_an_edit() {
+    let grow = |l: &Limiter| pass(l, "grows");
+    let edit = |l: &Limiter| {
+        l.set_limit("concurrent 3".parse().unwrap());
+        u64::from(l.acquire("k").is_ok())
+    };
+    for other in [grow, edit] {
+        model(move || {
+            let (limiter, _) = limiter("concurrent 2", 8);
+            assert_eq!(pass(&limiter, "k") + pass(&limiter, "b"), 2);
+            let receipt = limiter.check("k").receipt();
+            let release = |l: &Limiter| {
+                l.release(receipt);
+                0
+            };
+            assert_eq!(race(&limiter, release, other), 1);
+            assert_eq!(limiter.usage("k", None).used, 1);
+        });
+    }
+}

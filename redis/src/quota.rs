@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use floodweir::backend::{Answers, Backend, Charge, Check, Grant, Pending, Wants};
+use floodweir::backend::{Backend, Charge, Check, Grant, Pending, Wants};
 use floodweir::{Anchor, Error, Usage};
 
 use crate::answer::Answer;
@@ -22,13 +22,12 @@ impl SharedLimiter {
 
     /// What a key has used, by its own billing date if it has one. It charges nothing.
     pub fn usage(&self, key: impl AsRef<[u8]>, anchor: Option<Anchor>) -> Pending<Usage> {
-        let (plan, mut answers) = (self.plan().clone(), Answers::new());
+        let plan = self.plan().clone();
         let look = Charge::new(&plan, key.as_ref(), Check { anchor, ..Check::new(0).peek() });
-        let pending = self.fleet.decide(&[Charge { wants: Wants::Usage, ..look }], &mut answers);
-        let usage = move |answers: Answers| {
+        let answers = self.fleet.ask(Charge { wants: Wants::Usage, ..look });
+        answers.map(move |answers| {
             Usage::of(plan.limits()[0], &answers[0], &plan.keyspace().spec().clock)
-        };
-        pending.unwrap_or(Pending::ready(answers)).map(usage)
+        })
     }
 
     /// Adds an amount to a key's current calendar or fixed window, even past the capacity. It lapses with the window.

@@ -48,6 +48,12 @@ pub trait Backend: Send + Sync {
     /// the enforcing ones pass. A refusal counts once toward each ban that it has.
     fn decide(&self, charges: &[Charge<'_>], answers: &mut Answers) -> Option<Pending<Answers>>;
 
+    /// Decides a call of one charge.
+    fn ask(&self, charge: Charge<'_>) -> Pending<Answers> {
+        let mut answers = Answers::new();
+        self.decide(&[charge], &mut answers).unwrap_or(Pending::ready(answers))
+    }
+
     /// Corrects the charge that one of a plan's limits made. True once that is done.
     fn adjust(
         &self,

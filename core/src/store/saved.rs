@@ -151,8 +151,10 @@ fn record_in(
     if packed.checked_shr(params.state_bits()).is_some_and(|rest| rest != 0) {
         return Err(Damaged);
     }
-    if shift != 0 && !params.algorithm.is_quota() {
-        let state = record.state(limit).shifted(limit, shift);
+    // Going through plain terms also cuts a window's figures down to what can be.
+    if shift != 0 || !params.algorithm.is_bucket() {
+        let state =
+            record.state(limit).shifted(limit, if params.algorithm.is_quota() { 0 } else { shift });
         record = record.with_state(limit, &state);
     }
     Ok(record)

@@ -56,7 +56,7 @@ pub struct LimitState {
 
 /// Looks at a key under some plans. A limit is left out if another plan's has the key's usage in that period.
 fn look(target: &Target, plans: Vec<RulePlan>, in_use: InUse) -> Pending<KeyState> {
-    let (set, rule, mut answers) = (&target.set, target.rule(), Answers::new());
+    let (set, rule) = (&target.set, target.rule());
     let permits = plans.iter().find_map(|plan| plan.permits.as_ref());
     let plans: Vec<_> = plans.iter().map(|plan| &plan.rates).chain(permits).collect();
     let limits = plans
@@ -74,10 +74,16 @@ fn look(target: &Target, plans: Vec<RulePlan>, in_use: InUse) -> Pending<KeyStat
         wants: Wants::Usage,
         ..Charge::new(plan, &target.key, check)
     };
-    let pending = set.backend().decide(&plans.iter().map(charge).collect::<Vec<_>>(), &mut answers);
+    // In one call, two plans' limits of the same period would be taken for one.
+    let answers = plans
+        .iter()
+        .map(|plan| set.backend().ask(charge(plan)))
+        .fold(Pending::ready(Answers::new()), |all, own| {
+            all.and_then(|all| own.map(|own| all.into_iter().chain(own).collect()))
+        });
     let (name, identity) = (rule.spec.name.clone(), set.runtime.mask.label(&target.key));
     let (is_shared, clock) = (rule.is_shared(), set.runtime.clock.clone());
-    pending.unwrap_or(Pending::ready(answers)).map(move |answers| {
+    answers.map(move |answers| {
         let shown = limits.into_iter().zip(&answers).filter(|((_, is_shown), _)| *is_shown);
         let state = |((limit, _), answer)| {
             let Usage { used, granted, remaining, resets_at, degraded, .. } =

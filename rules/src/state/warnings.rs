@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use floodweir::backend::{
-    Answer, Answers, Backend, Charge, Check, Keyspace, Local, OnFailure, Origin, Pending, Plan,
-    PlanName, PlanSpec, Sharing,
+    Answer, Backend, Charge, Check, Keyspace, Local, OnFailure, Origin, Pending, Plan, PlanName,
+    PlanSpec, Sharing,
 };
 use floodweir::{Anchor, Limit, Usage};
 
@@ -92,10 +92,11 @@ impl Warnings {
     /// Looks at a key whose charge has been corrected upward.
     pub fn observe_again(self: &Arc<Self>, key: &[u8], anchor: Option<Anchor>) {
         let (this, key) = (self.clone(), key.to_vec());
-        let look = ask(
-            &*self.connection.backend,
-            Charge::new(&self.rates, &key, Check { anchor, ..Check::new(0).peek() }),
-        );
+        let look = self.connection.backend.ask(Charge::new(
+            &self.rates,
+            &key,
+            Check { anchor, ..Check::new(0).peek() },
+        ));
         look.on_ready(move |answers| this.observe(&key, anchor, &answers));
     }
 
@@ -111,7 +112,7 @@ impl Warnings {
         let (claim_key, check) =
             (self.claim_key(key, index, percent), Check { anchor, ..Check::new(1) });
         // This node's copy spares Redis the calls that follow the first.
-        if ask(&Local, Charge::new(plan, &claim_key, check.peek())).wait()[0].refuses() {
+        if Local.ask(Charge::new(plan, &claim_key, check.peek())).wait()[0].refuses() {
             return;
         }
         let (limit, runtime) = (self.rates.limits()[index], self.runtime.clone());
@@ -129,7 +130,7 @@ impl Warnings {
             remaining: answer.decision.remaining(),
             resets_at: Usage::of(limit, answer, &runtime.clock).resets_at,
         };
-        ask(&*self.connection.backend, Charge::new(plan, &claim_key, check)).on_ready(
+        self.connection.backend.ask(Charge::new(plan, &claim_key, check)).on_ready(
             move |answers| {
                 if !answers[0].refuses() {
                     runtime.events.emit(Event::QuotaWarning(warning));
@@ -152,9 +153,4 @@ impl Warnings {
         }
         done
     }
-}
-
-fn ask(backend: &dyn Backend, charge: Charge<'_>) -> Pending<Answers> {
-    let mut answers = Answers::new();
-    backend.decide(&[charge], &mut answers).unwrap_or(Pending::ready(answers))
 }

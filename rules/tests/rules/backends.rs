@@ -2,45 +2,11 @@
 
 use std::time::Duration;
 
-use floodweir_redis::testing::{Server, eventually};
+use floodweir_redis::testing::Server;
 use floodweir_rules::*;
 
+use crate::scene::*;
 use crate::support::*;
-
-struct Scene {
-    clock: ManualClock,
-    redis: String,
-}
-
-impl Scene {
-    fn config(&self, fields: &str) -> Config {
-        config(&format!("{}limiters: {{r: {{{fields}}}}}", self.redis))
-    }
-
-    fn node(&self, fields: &str) -> Rules {
-        let clock = self.clock.clone().into();
-        let options = Options { clock, redis_uses_clock: true, ..Options::default() };
-        Rules::with_options(self.config(fields), options).unwrap()
-    }
-}
-
-fn on_both(test: impl Fn(&Scene)) {
-    test(&Scene { clock: ManualClock::new(START), redis: String::new() });
-    let server = Server::start();
-    test(&on_redis(&server));
-}
-
-fn on_redis(server: &Server) -> Scene {
-    let redis = format!("redis: {{url: '{}', timeout: 30s, startup-wait: 30s}}, ", server.url());
-    Scene { clock: ManualClock::new(START), redis }
-}
-
-/// The ticket, once the backend has answered.
-fn take(rules: &Rules, call: Call) -> Ticket {
-    let mut ticket = rules.acquire("r", &Call { refundable: true, ..call }).unwrap();
-    eventually("an answer", || ticket.state() != State::Pending);
-    ticket
-}
 
 fn passes(rules: &Rules, call: Call, tries: usize) -> usize {
     (0..tries).filter(|_| take(rules, call).verdict().is_allowed()).count()

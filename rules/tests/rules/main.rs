@@ -19,8 +19,15 @@ mod layer;
 mod matching;
 mod memory;
 mod operations;
+#[cfg(feature = "redis")]
+mod permits;
+#[cfg(feature = "redis")]
+mod quotas;
 mod reloads;
 mod responses;
+#[cfg(feature = "redis")]
+mod scene;
+mod state_file;
 mod support;
 mod tickets;
 #[cfg(feature = "redis")]

@@ -8,7 +8,7 @@ use floodweir_bench::{calls, race, table, turn, verdict};
 
 use crate::rivals::{Rival, filled, limiter, rate_net};
 
-const SIZES: [(&str, u64); 3] = [("1", 1), ("10 k", 10_000), ("1 M", 1_000_000)];
+pub const SIZES: [(&str, u64); 3] = [("1", 1), ("10 k", 10_000), ("1 M", 1_000_000)];
 
 fn checks<'a>(rival: &'a impl Rival, inputs: &'a [String]) -> floodweir_bench::Turn<'a> {
     turn(1, inputs, |key| rival.check(key))

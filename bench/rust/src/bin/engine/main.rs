@@ -2,6 +2,7 @@
 
 mod features;
 mod growth;
+mod quotas;
 mod rivals;
 mod speed;
 mod tails;
@@ -15,13 +16,16 @@ fn main() {
     {
         return growth::child(rival, keys.parse().expect("a number of keys"));
     }
-    let sections: [(&str, fn()); 9] = [
+    let sections: [(&str, fn()); 12] = [
         ("speed", speed::uniform_keys),
         ("shapes", speed::other_keys),
         ("algorithms", features::algorithms),
         ("log", features::sliding_log),
         ("several", features::several_limits),
         ("operations", features::operations),
+        ("calendars", quotas::calendars),
+        ("state", quotas::state_file),
+        ("permits", quotas::permits),
         ("memory", growth::memory_and_pauses),
         ("flood", growth::flood),
         ("tails", tails::crowded_cores),
