@@ -10,12 +10,14 @@ use crate::reply::{self, put};
 use crate::unload::{export_tracked, free_tracked};
 
 /// In the order of `Algorithm.java`.
-const ALGORITHMS: [Algorithm; 5] = [
+const ALGORITHMS: [Algorithm; 7] = [
     Algorithm::Gcra,
     Algorithm::LeakyBucket,
     Algorithm::FixedWindow,
     Algorithm::SlidingCounter,
     Algorithm::SlidingLog,
+    Algorithm::Calendar,
+    Algorithm::Concurrent,
 ];
 
 /// Java holds a limit as its spelling, which is the frame's only argument.

@@ -288,7 +288,9 @@ extern "system" fn Java_io_floodweir_Native_mostDenied(
     _: Class,
     limiter: Handle<Limiter>,
 ) -> Bytes {
-    let fields =
-        |top: KeyCount| json!({"key": String::from_utf8_lossy(&top.key), "count": top.count});
+    let fields = |top: KeyCount| {
+        let key = String::from_utf8_lossy(&top.key);
+        json!({"key": key, "count": top.count, "last_seen": top.last_seen.as_secs_f64()})
+    };
     jvm.fence(|| reply::send(jvm, &Value::from_iter(limiter.most_denied().into_iter().map(fields))))
 }

@@ -1,14 +1,16 @@
 //! What operators see of `Rules`.
 
-use floodweir_rules::{Rules, Signals};
-use serde_json::Value;
+use std::time::Duration;
+
+use floodweir_rules::{Account, Rules, Signals};
+use serde_json::{Value, json};
 
 use crate::boundary::{Bytes, Class, Handle, Jvm};
 use crate::callback::Consumer;
 use crate::fleet::answer;
-use crate::frame::Frame;
+use crate::frame::{Frame, Reader};
 use crate::reply::{self, Named, with_line};
-use crate::ticket::with_caller;
+use crate::ticket::{with_caller, with_identity};
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_io_floodweir_Native_rulesReport(
@@ -94,8 +96,36 @@ extern "system" fn Java_io_floodweir_Native_rulesDrainEvents(
     })
 }
 
+fn account(input: &mut Reader) -> Account {
+    Account { key: input.text().into(), plan: input.text().into(), anchor: input.text().into() }
+}
+
 #[unsafe(no_mangle)]
-extern "system" fn Java_io_floodweir_Native_rulesPeek(
+extern "system" fn Java_io_floodweir_Native_rulesAccount(
+    jvm: Jvm,
+    _: Class,
+    rules: Handle<Rules>,
+    frame: Frame,
+) -> Bytes {
+    jvm.fence(|| {
+        let mut input = frame.read();
+        let rule = input.text();
+        let Account { key, plan, anchor } = with_identity(input, |who| rules.account(rule, who))?;
+        reply::send(jvm, &json!({"key": key, "plan": plan, "anchor": anchor}))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_rulesSave(
+    jvm: Jvm,
+    _: Class,
+    rules: Handle<Rules>,
+) -> Bytes {
+    jvm.fence(|| reply::send(jvm, &rules.save().map_err(|error| error.to_string())))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_rulesUsage(
     jvm: Jvm,
     _: Class,
     rules: Handle<Rules>,
@@ -104,7 +134,36 @@ extern "system" fn Java_io_floodweir_Native_rulesPeek(
 ) -> Bytes {
     jvm.fence(|| {
         let mut input = frame.read();
-        answer(jvm, rules.peek(input.text(), input.text(), input.text())?.map(Named), later)
+        answer(jvm, rules.usage(input.text(), &account(&mut input))?.map(Named), later)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_rulesGrant(
+    jvm: Jvm,
+    _: Class,
+    rules: Handle<Rules>,
+    frame: Frame,
+    later: Consumer,
+) -> Bytes {
+    jvm.fence(|| {
+        let mut input = frame.read();
+        answer(jvm, rules.grant(input.text(), &account(&mut input), input.number())?, later)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_rulesPause(
+    jvm: Jvm,
+    _: Class,
+    rules: Handle<Rules>,
+    frame: Frame,
+    later: Consumer,
+) -> Bytes {
+    jvm.fence(|| {
+        let mut input = frame.read();
+        let (name, key) = (input.text(), input.text());
+        answer(jvm, rules.pause(name, key, Duration::from_nanos(input.number()))?, later)
     })
 }
 

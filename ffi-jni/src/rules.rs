@@ -50,6 +50,7 @@ extern "system" fn Java_io_floodweir_Native_rulesNew(
     clock: Handle<ManualClock>,
     trust_private_proxies: bool,
     ignore_redis: bool,
+    redis_uses_clock: bool,
     provider: Consumer,
 ) -> Bytes {
     jvm.fence(|| {
@@ -58,6 +59,7 @@ extern "system" fn Java_io_floodweir_Native_rulesNew(
         let options = Options {
             clock: limit::clock(&clock),
             ignore_redis,
+            redis_uses_clock,
             trust_private_proxies,
             application,
             credentials: credentials::provider(jvm, provider)?,

@@ -84,17 +84,18 @@ fn with_request<T>(mut input: Reader, step: impl FnOnce(&Request, Reader) -> T) 
 /// Reads what `Request.java` and then `Identity.java` wrote.
 #[inline]
 pub fn with_caller<T>(input: Reader, step: impl FnOnce(&Request, &Identity) -> T) -> T {
-    with_request(input, |request, mut input| {
-        if !input.flag() {
-            return step(request, &Identity::default());
-        }
-        let [user, api_key, tenant, plan] = std::array::from_fn(|_| input.bytes());
-        let (attrs, limits) = (&Pairs::read(&mut input), &Pairs::read(&mut input));
-        step(
-            request,
-            &Identity { user, api_key, tenant, plan, attrs, limits, roles: &RoleList(input) },
-        )
-    })
+    with_request(input, |request, input| with_identity(input, |identity| step(request, identity)))
+}
+
+/// Reads what `Identity.java` wrote, with which the frame ends.
+#[inline]
+pub fn with_identity<T>(mut input: Reader, step: impl FnOnce(&Identity) -> T) -> T {
+    if !input.flag() {
+        return step(&Identity::default());
+    }
+    let [user, api_key, tenant, plan] = std::array::from_fn(|_| input.bytes());
+    let (attrs, limits) = (&Pairs::read(&mut input), &Pairs::read(&mut input));
+    step(&Identity { user, api_key, tenant, plan, attrs, limits, roles: &RoleList(input) })
 }
 
 /// Leaves the ticket's state and figures in the frame. Returns the text of a verdict that has any,
@@ -171,6 +172,7 @@ fn ordinal(reason: Reason) -> u64 {
         Reason::Unavailable => 4,
         Reason::Malformed => 5,
         Reason::Degraded => 6,
+        Reason::Paused => 7,
         _ => 1,
     }
 }
@@ -212,12 +214,12 @@ extern "system" fn Java_io_floodweir_Native_ticketAcquire(
         let mut input = frame.read();
         let limiter = input.text();
         let call = Call {
-            anchor: b"",
             key: input.bytes(),
             cost: optional(input.number()),
             max_wait: optional(input.number()).map(Duration::from_nanos),
             plan: input.bytes(),
             limit: input.bytes(),
+            anchor: input.bytes(),
             refundable: input.flag(),
         };
         let ticket = rules.acquire(limiter, &call)?;

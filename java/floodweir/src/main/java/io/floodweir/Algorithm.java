@@ -11,5 +11,9 @@ public enum Algorithm {
   /** This window's count, plus the share of the previous one that is within the last period. */
   SLIDING_COUNTER,
   /** The exact sum of the costs of the last period. */
-  SLIDING_LOG
+  SLIDING_LOG,
+  /** A count that starts over at each boundary of a civil day, week, month or year. */
+  CALENDAR,
+  /** A count of the calls that have begun and not ended. */
+  CONCURRENT
 }

@@ -12,6 +12,7 @@ public final class Call {
   private long maxWaitNanos = Arguments.UNSET;
   private String plan;
   private String limit;
+  private String anchor;
   private boolean refundable = true;
 
   /** A call under this key. Null and the empty string are one key. */
@@ -44,6 +45,15 @@ public final class Call {
   }
 
   /**
+   * This caller's billing date, for calendar limits: {@code 2027-01-31}, or {@code
+   * 2027-01-31T09:00[Asia/Seoul]}. Text that is not a date logs a warning, and is left out.
+   */
+  public Call anchor(String billingDate) {
+    this.anchor = billingDate;
+    return this;
+  }
+
+  /**
    * Whether the ticket stays open for {@link Ticket#refund()} or {@link Ticket#end(int, long)}, as
    * it does by default. Without that, a call is faster.
    */
@@ -54,6 +64,6 @@ public final class Call {
 
   Frame putInto(Frame frame) {
     frame.putOrEmpty(key).put(cost).put(maxWaitNanos);
-    return frame.putOrEmpty(plan).putOrEmpty(limit).put(refundable);
+    return frame.putOrEmpty(plan).putOrEmpty(limit).putOrEmpty(anchor).put(refundable);
   }
 }

@@ -59,6 +59,40 @@ public sealed interface Event {
   record RedisUp(String line, Duration after) implements Event {}
 
   /**
+   * A key has used a share of its quota that {@code warn-at} names. It comes once in each window,
+   * on one node.
+   *
+   * @param line the event as one line
+   * @param time when it happened
+   * @param rule the rule or limiter
+   * @param identity the key, with secrets masked
+   * @param plan the plan whose quota it is, if that is a named one
+   * @param limit the quota
+   * @param percent the share
+   * @param remaining what is left
+   * @param resetsAt when the quota starts over
+   */
+  record QuotaWarning(
+      String line,
+      Instant time,
+      String rule,
+      String identity,
+      Optional<String> plan,
+      String limit,
+      int percent,
+      long remaining,
+      Instant resetsAt)
+      implements Event {}
+
+  /**
+   * The state file was damaged, or could not be saved.
+   *
+   * @param line the event as one line
+   * @param error the cause, and what was done about it
+   */
+  record StateFileError(String line, String error) implements Event {}
+
+  /**
    * The host gave something that could not be used, such as an own limit that does not parse.
    *
    * @param line the event as one line

@@ -3,8 +3,10 @@ package io.floodweir;
 import java.lang.ref.Cleaner;
 import java.lang.ref.Reference;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Consumer;
 import java.util.function.LongConsumer;
 import java.util.function.LongFunction;
+import java.util.function.UnaryOperator;
 
 /** Owns a native object, and frees it once no call is using it. {@link Frames} says how. */
 final class Handle {
@@ -72,6 +74,18 @@ final class Handle {
 
   Reply reply(LongFunction<byte[]> method) {
     return new Reply(call(method));
+  }
+
+  /** A native method whose result may come later. */
+  interface Question {
+    byte[] ask(long object, long frame, Consumer<byte[]> later);
+  }
+
+  Later ask(UnaryOperator<Frame> arguments, Question method) {
+    Later later = new Later();
+    try (Frame frame = enter()) {
+      return later.orNow(method.ask(address, arguments.apply(frame).address(), later));
+    }
   }
 
   void close() {

@@ -101,6 +101,7 @@ final class Native {
       long clock,
       boolean trustPrivate,
       boolean ignoreRedis,
+      boolean redisUsesClock,
       Consumer<byte[]> credentials);
 
   static native byte[] rulesReload(long rules, long frame);
@@ -161,7 +162,15 @@ final class Native {
 
   static native byte[] rulesDrainEvents(long rules);
 
-  static native byte[] rulesPeek(long rules, long frame, Consumer<byte[]> later);
+  static native byte[] rulesAccount(long rules, long frame);
+
+  static native byte[] rulesUsage(long rules, long frame, Consumer<byte[]> later);
+
+  static native byte[] rulesGrant(long rules, long frame, Consumer<byte[]> later);
+
+  static native byte[] rulesPause(long rules, long frame, Consumer<byte[]> later);
+
+  static native byte[] rulesSave(long rules);
 
   static native byte[] rulesReset(long rules, long frame, Consumer<byte[]> later);
 

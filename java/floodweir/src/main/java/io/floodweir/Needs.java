@@ -14,6 +14,7 @@ import java.util.List;
  * @param roles whether a condition reads {@link Identity#role}
  * @param route whether a key or a condition reads {@link Request#route}
  * @param end whether a rule waits for {@link Ticket#end(int)}
+ * @param permits whether a rule or limiter has a {@code concurrent} limit
  * @param cpu whether a rule adapts to CPU use, by {@link Rules#report}
  * @param queue whether a rule adapts to the queue's length
  * @param inFlight whether a rule adapts to the requests in flight
@@ -30,6 +31,7 @@ public record Needs(
     boolean roles,
     boolean route,
     boolean end,
+    boolean permits,
     boolean cpu,
     boolean queue,
     boolean inFlight,

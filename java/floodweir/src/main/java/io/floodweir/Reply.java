@@ -1,5 +1,6 @@
 package io.floodweir;
 
+import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
@@ -58,6 +59,14 @@ final class Reply {
 
   <T> Optional<T> optional(Function<Reply, T> value) {
     return flag() ? Optional.of(value.apply(this)) : Optional.empty();
+  }
+
+  /** Throws if the result is a file's error, and else returns the rest of it. */
+  Reply orIoError() throws IOException {
+    if (!flag()) {
+      throw new IOException(text());
+    }
+    return this;
   }
 
   /** Reads a value that crossed by name. It is null if Rust's was {@code None}. */

@@ -1,5 +1,7 @@
 package io.floodweir;
 
+import java.io.IOException;
+import java.time.Duration;
 import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
@@ -175,37 +177,77 @@ public final class Rules implements AutoCloseable {
   }
 
   /**
-   * Reads one key's state. Charges nothing.
+   * The account that a rule charges for this caller, with its plan and its billing date.
+   *
+   * @throws IllegalArgumentException if the caller alone makes no key of the rule
+   */
+  public Account account(String rule, Identity identity) {
+    try (Frame frame = handle.enter()) {
+      (identity == null ? Identity.ANONYMOUS : identity).putInto(frame.put(rule));
+      return new Reply(Native.rulesAccount(handle.address, frame.address())).as(Account.class);
+    }
+  }
+
+  /**
+   * What an account has used of each of its limits. Charges nothing.
    *
    * @param name of a rule, or else of a limiter; {@code limiters.NAME} is always a limiter
-   * @param key as {@link Offender#identity()} shows it, or a bare value of the rule's first key
-   * @param plan a plan's name or own limits, or null for the rule's {@code limit}
    */
+  public CompletableFuture<KeyState> usage(String name, Account account) {
+    return handle
+        .ask(frame -> account.putInto(frame.put(name)), Native::rulesUsage)
+        .read(reply -> reply.as(KeyState.class));
+  }
+
+  /** The {@link #usage} of the {@link Account} with this key and plan, and no billing date. */
   public CompletableFuture<KeyState> peek(String name, String key, String plan) {
-    Later later = new Later();
-    try (Frame frame = handle.enter()) {
-      frame.put(name).putOrEmpty(key).putOrEmpty(plan);
-      later.orNow(Native.rulesPeek(handle.address, frame.address(), later));
-    }
-    return later.read(reply -> reply.as(KeyState.class));
+    return usage(name, new Account(key, plan, null));
   }
 
   /**
-   * Forgets what a key has used in every plan, and lifts its ban. The arguments are those of {@link
-   * #peek}, and the result is false if Redis did not confirm.
+   * Adds an amount to the current window of an account's longest calendar or fixed window.
+   *
+   * @return false if there was no room, or Redis did not confirm. It may then still have been made,
+   *     so read the {@link #usage} before you grant again.
+   * @throws IllegalArgumentException if the account's plan has no such window
+   */
+  public CompletableFuture<Boolean> grant(String name, Account account, long amount) {
+    Arguments.notNegative("amount", amount);
+    return handle
+        .ask(frame -> account.putInto(frame.put(name)).put(amount), Native::rulesGrant)
+        .read(Reply::flag);
+  }
+
+  /**
+   * Holds the calls of an {@link Account#key}, queued ones included, for up to 366 days. Pauses
+   * overlap, and do not add up. The result is false if Redis did not confirm, and the pause may
+   * then hold on this node alone.
+   */
+  public CompletableFuture<Boolean> pause(String name, String key, Duration length) {
+    long nanos = Arguments.nanos("length", length);
+    return handle
+        .ask(frame -> frame.put(name).putOrEmpty(key).put(nanos), Native::rulesPause)
+        .read(Reply::flag);
+  }
+
+  /**
+   * Forgets what an {@link Account#key} has used in every plan, drops its grant, and lifts its ban
+   * and its pause. The result is false if Redis did not confirm.
    */
   public CompletableFuture<Boolean> reset(String name, String key) {
-    Later later = new Later();
-    try (Frame frame = handle.enter()) {
-      later.orNow(
-          Native.rulesReset(handle.address, frame.put(name).putOrEmpty(key).address(), later));
-    }
-    return later.read(Reply::flag);
+    return handle
+        .ask(frame -> frame.put(name).putOrEmpty(key), Native::rulesReset)
+        .read(Reply::flag);
+  }
+
+  /** Saves the {@code state-file} now, if there is one, as after a grant that must not be lost. */
+  public void save() throws IOException {
+    handle.reply(Native::rulesSave).orIoError();
   }
 
   /**
-   * Closes the connections to Redis and joins their thread, as before a checkpoint of the JVM.
-   * Shared rules then decide as in an outage, until {@link #reconnect}.
+   * Closes the connections to Redis, and saves and frees the state file, as before a checkpoint of
+   * the JVM. Shared rules then decide as in an outage, until {@link #reconnect}.
    */
   public synchronized void disconnect() {
     handle.run(Native::rulesClose);
@@ -215,15 +257,16 @@ public final class Rules implements AutoCloseable {
    * Connects as a new node after {@link #disconnect}, and else does nothing. It waits for up to
    * {@code startup-wait}, and succeeds while Redis is down.
    *
-   * @throws InvalidRulesException if a certificate's file can no longer be read
+   * @throws InvalidRulesException if a certificate's file can no longer be read, or the state file
+   *     is in use
    */
   public synchronized void reconnect() {
     InvalidRulesException.check(handle.call(Native::rulesReopen));
   }
 
   /**
-   * Joins the Redis thread and frees the rules. Calls that are under way finish, later ones throw
-   * {@link IllegalStateException}, and open tickets can still be ended.
+   * Saves the state file, joins the Redis thread and frees the rules. Calls that are under way
+   * finish, later ones throw {@link IllegalStateException}, and open tickets can still be ended.
    */
   @Override
   public void close() {
@@ -237,6 +280,7 @@ public final class Rules implements AutoCloseable {
     private String application;
     private boolean trustPrivateProxies;
     private boolean ignoreRedis;
+    private boolean redisUsesClock;
     private CredentialsProvider credentials;
 
     private Builder(RulesConfig config) {
@@ -246,6 +290,15 @@ public final class Rules implements AutoCloseable {
     /** Replaces the system clock. */
     public Builder clock(ManualClock clock) {
       this.clock = Objects.requireNonNull(clock, "clock");
+      return this;
+    }
+
+    /**
+     * For tests only: Redis decides by the {@link #clock} too, and not by its own. Every node that
+     * shares its keys must have the same clock.
+     */
+    public Builder redisUsesClock(boolean use) {
+      this.redisUsesClock = use;
       return this;
     }
 
@@ -279,6 +332,9 @@ public final class Rules implements AutoCloseable {
      * @throws InvalidRulesException if they have a mistake
      */
     public Rules build() {
+      if (redisUsesClock && clock == null) {
+        throw new IllegalStateException("redisUsesClock needs a clock");
+      }
       byte[] result;
       try (Frame frame = ManualClock.enter(clock)) {
         config.putInto(frame.putOrEmpty(application));
@@ -289,6 +345,7 @@ public final class Rules implements AutoCloseable {
                 time,
                 trustPrivateProxies,
                 ignoreRedis,
+                redisUsesClock,
                 CredentialsRelay.of(credentials));
       }
       return new Rules(InvalidRulesException.check(result).number());

@@ -15,6 +15,7 @@ import java.util.Optional;
  * @param unless the tests that take a request out of every rule
  * @param trustedProxies the peers whose forwarding header is believed
  * @param redis the address of Redis
+ * @param stateFile the state file, and how often it is saved
  */
 public record RulesDescription(
     List<Rule> rules,
@@ -24,7 +25,8 @@ public record RulesDescription(
     List<String> exempt,
     List<String> unless,
     List<String> trustedProxies,
-    Optional<String> redis) {
+    Optional<String> redis,
+    Optional<String> stateFile) {
 
   /**
    * One rule or named limiter.

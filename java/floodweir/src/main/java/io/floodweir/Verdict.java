@@ -22,7 +22,9 @@ public final class Verdict {
     /** It is past a limit of size, or repeats a value too often. */
     MALFORMED,
     /** Redis is down, and only this node's share of the limit is used up. */
-    DEGRADED
+    DEGRADED,
+    /** Its key's calls are held for a while, by {@link Rules#pause}. */
+    PAUSED
   }
 
   /** Sets a header on a response, as {@code HttpServletResponse::setHeader} does. */

@@ -26,7 +26,9 @@ class LimitTest {
   }
 
   @ParameterizedTest
-  @EnumSource
+  @EnumSource(
+      mode = EnumSource.Mode.EXCLUDE,
+      names = {"CALENDAR", "CONCURRENT"})
   void aLimitReachesItsLimiterToTheNanosecond(Algorithm algorithm) {
     Duration period = Duration.ofNanos(1_234_567);
     try (Limiter limiter = Limiter.of(Limit.of(algorithm, 7, period))) {

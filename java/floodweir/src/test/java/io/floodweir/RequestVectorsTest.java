@@ -14,15 +14,17 @@ import java.util.List;
 import java.util.Map;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.DynamicTest;
-import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.TestFactory;
 import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 class RequestVectorsTest {
   @TestFactory
   Stream<DynamicTest> everyCaseHoldsInOneStepAndInTwo() throws IOException {
     Stream<DynamicTest> tests = Stream.empty();
-    for (String name : List.of("requests", "bypasses", "conditions", "plans", "settings")) {
+    for (String name :
+        List.of("requests", "bypasses", "conditions", "plans", "settings", "quotas")) {
       tests = Stream.concat(tests, cases(name + ".json"));
     }
     return tests;
@@ -41,15 +43,12 @@ class RequestVectorsTest {
             });
   }
 
-  // No time passes in these cases, so Redis's own clock does no harm.
-  @Test
-  void conditionsHoldOnRedis(@TempDir Path folder) throws Exception {
+  @ParameterizedTest
+  @ValueSource(strings = {"conditions.json", "quotas.json"})
+  void casesHoldOnRedis(String file, @TempDir Path folder) throws Exception {
     try (RedisServer redis = new RedisServer(folder)) {
       int number = 0;
-      for (JsonNode each : read("conditions.json")) {
-        if (each.get("requests").findValuesAsText("time").stream().distinct().count() > 1) {
-          continue;
-        }
+      for (JsonNode each : read(file)) {
         for (boolean twoSteps : List.of(false, true)) {
           ((ObjectNode) each.get("floodweir"))
               .putObject("redis")
@@ -85,7 +84,7 @@ class RequestVectorsTest {
   private static void run(JsonNode vector, boolean twoSteps) throws InterruptedException {
     ManualClock clock = new ManualClock(time(vector.get("requests").get(0)));
     RulesConfig config = RulesConfig.ofYaml("floodweir: " + vector.get("floodweir"));
-    try (Rules rules = Rules.builder(config).clock(clock).build()) {
+    try (Rules rules = Rules.builder(config).clock(clock).redisUsesClock(true).build()) {
       for (JsonNode line : vector.get("requests")) {
         clock.set(time(line));
         Request request = request(line);

@@ -201,7 +201,9 @@ class RulesTest {
                 0));
 
     assertThat(rules.peek("r", "192.0.2.1", null).join().limits())
-        .containsExactly(new KeyState.LimitState("2/m", 0, Duration.ofMinutes(1)));
+        .containsExactly(
+            new KeyState.LimitState(
+                "2/m", 2, 0, 0, Duration.ofMinutes(1), Support.START.plusSeconds(60), false));
     assertThat(rules.reset("r", "192.0.2.1")).isCompletedWithValue(true);
     assertThat(status(rules, get("/a"))).isEqualTo(200);
   }

@@ -4,7 +4,6 @@ import static org.springframework.aot.hint.MemberCategory.INVOKE_DECLARED_METHOD
 import static org.springframework.aot.hint.MemberCategory.INVOKE_PUBLIC_METHODS;
 
 import io.floodweir.Explanation;
-import io.floodweir.Offender;
 import io.floodweir.RulesDescription;
 import java.util.List;
 import java.util.function.Function;
@@ -76,7 +75,7 @@ final class FloodweirRuntimeHints implements RuntimeHintsRegistrar {
     // The endpoint's answers, which its method's return type does not show.
     new BindingReflectionHintsRegistrar()
         .registerReflectionHints(
-            hints.reflection(), RulesDescription.class, Offender.class, Explanation.LeftOut.class);
+            hints.reflection(), RulesDescription.class, Explanation.LeftOut.class);
     registerProxies(hints, loader);
   }
 

@@ -21,13 +21,16 @@ public interface LimiterProperties {
   /** The response statuses that keep their charge, such as 401 or 4xx. */
   void setCountStatus(List<String> countStatus);
 
+  /** The shares of a quota, such as 80%, at which a key gets one event in each window. */
+  void setWarnAt(List<String> warnAt);
+
   /** Whether to refuse, to warn, or only to count. */
   void setMode(Mode mode);
 
   /** Shuts out a key that is refused too often. */
   void setBan(Ban ban);
 
-  /** How long a request may wait for its turn. */
+  /** How long a request may wait for its turn, or for a permit. */
   void setMaxWait(Duration maxWait);
 
   /** Shrinks the limits while this node is overloaded. */

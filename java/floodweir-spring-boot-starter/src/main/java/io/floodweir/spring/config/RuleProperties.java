@@ -25,6 +25,9 @@ public interface RuleProperties extends LimiterProperties {
   /** What to do with a request that has no alternative of the key. */
   void setOnMissing(OnMissing onMissing);
 
+  /** The attribute, as {@code attr:NAME}, that has each customer's billing date. */
+  void setAnchor(String anchor);
+
   /** Costs by pattern; the first that matches applies. */
   void setCosts(List<Cost> costs);
 

@@ -2,9 +2,11 @@ package io.floodweir.spring.ops;
 
 import io.floodweir.Identity;
 import io.floodweir.KeyState;
+import io.floodweir.Offender;
 import io.floodweir.Request;
 import io.floodweir.Rules;
 import io.floodweir.RulesDescription;
+import java.time.temporal.ChronoUnit;
 import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
@@ -39,7 +41,8 @@ public class FloodweirEndpoint {
     overview.put("exempt", description.exempt());
     overview.put("unless", description.unless());
     overview.put("trustedProxies", description.trustedProxies());
-    overview.put("topRefused", rules.topRefused());
+    description.stateFile().ifPresent(file -> overview.put("stateFile", file));
+    overview.put("topRefused", rules.topRefused().stream().map(FloodweirEndpoint::view).toList());
     overview.putAll(RedisStatus.of(rules, log).details());
     return overview;
   }
@@ -90,7 +93,16 @@ public class FloodweirEndpoint {
     return Explanations.view(rules.explain(request, identity));
   }
 
-  // Durations as text, as not every JSON mapper writes them.
+  private static Map<String, Object> view(Offender offender) {
+    Map<String, Object> view = new LinkedHashMap<>();
+    view.put("rule", offender.rule());
+    view.put("identity", offender.identity());
+    view.put("count", offender.count());
+    view.put("lastRefused", offender.lastRefused().truncatedTo(ChronoUnit.MILLIS).toString());
+    return view;
+  }
+
+  // Times as text, as not every JSON mapper writes them.
   private static Map<String, Object> view(KeyState.LimitState state) {
     Map<String, Object> view = new LinkedHashMap<>();
     view.put("limit", state.limit());
