@@ -1,31 +1,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::bounds::{DEFAULT_MAX_KEYS, check_max_keys, default_budget};
+use crate::limiter::STATE_KIND;
 use crate::secret::Secret;
 use crate::state_file::StateFile;
 use crate::store::{Handle, Place, Store};
-use crate::{Clock, Error, Limit, Limiter, MemoryBudget};
-
-/// The `max_keys` of a limiter that is not given another.
-pub const DEFAULT_MAX_KEYS: u64 = 1_000_000;
-pub(crate) const MOST_KEYS: u64 = if usize::BITS >= 64 { 100_000_000_000 } else { 100_000_000 };
-/// With no budget of its own, a limiter may use this much, and this much more for each key. Only
-/// sliding logs come near it.
-const DEFAULT_BYTES: usize = 256 << 20;
-const DEFAULT_BYTES_PER_KEY: usize = 320;
-
-/// What a limiter's state file says that it is for.
-pub(crate) const STATE_KIND: &str = "a limiter";
-
-/// What a limiter does about a new key when its table is full.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum OnFull {
-    /// Drop keys that have used least of their capacity, passing over the newest.
-    #[default]
-    Evict,
-    /// Forget nobody, and deny new keys until others have recovered.
-    Refuse,
-}
+use crate::{Clock, Error, Limit, Limiter, MemoryBudget, OnFull};
 
 /// The settings of a [`Limiter`], from [`Limiter::builder`].
 #[derive(Clone, Debug)]
@@ -36,6 +17,18 @@ pub struct Builder {
     clock: Clock,
     on_full: OnFull,
     budget: Option<MemoryBudget>,
+}
+
+impl Limiter {
+    /// A limiter with the default settings.
+    pub fn new(limit: Limit) -> Self {
+        Builder::new(limit).assemble()
+    }
+
+    /// Starts a limiter with other settings.
+    pub fn builder(limit: Limit) -> Builder {
+        Builder::new(limit)
+    }
 }
 
 impl Builder {
@@ -98,17 +91,4 @@ impl Builder {
         let budget = self.budget.clone().unwrap_or_else(|| default_budget(self.max_keys));
         Store::new(secret, self.clock.clone(), self.max_keys, self.on_full, &budget)
     }
-}
-
-pub(crate) fn default_budget(max_keys: u64) -> MemoryBudget {
-    MemoryBudget::new(
-        DEFAULT_BYTES_PER_KEY.saturating_mul(max_keys as usize).saturating_add(DEFAULT_BYTES),
-    )
-}
-
-pub(crate) fn check_max_keys(max_keys: u64) -> Result<(), Error> {
-    if (1..=MOST_KEYS).contains(&max_keys) {
-        return Ok(());
-    }
-    Err(Error::InvalidSetting(format!("max_keys must be from 1 to {MOST_KEYS}, not {max_keys}")))
 }

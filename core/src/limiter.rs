@@ -3,45 +3,22 @@ use std::hint::black_box;
 use std::path::Path;
 use std::time::Duration;
 
-use crate::builder::{STATE_KIND, check_max_keys};
+use crate::bounds::check_max_keys;
 use crate::clock::nanos;
 use crate::operation::{Adjust, Check};
 use crate::state_file::StateFile;
 use crate::store::Handle;
-use crate::{Builder, Decision, Error, KeyCount, Limit, OnFull, Receipt, table};
+use crate::{Decision, Error, KeyCount, Limit, OnFull, Receipt, Stats, table};
+
+/// What a limiter's state file says that it is for.
+pub(crate) const STATE_KIND: &str = "a limiter";
 
 /// One limit, kept for each of many keys. Share it between threads by reference or in an `Arc`.
 ///
 /// Keys are bytes of any length. Only a 60-bit digest of each is kept, from a hash with a random secret.
 pub struct Limiter(pub(crate) Handle);
 
-/// What a [`Limiter`] has done and holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stats {
-    /// Calls that were allowed.
-    pub allowed: u64,
-    /// Calls that were denied or too costly.
-    pub denied: u64,
-    /// Keys in the table, with those that have recovered but whose room is not yet reused.
-    pub keys: u64,
-    /// The memory in use.
-    pub bytes: u64,
-    /// Keys that were dropped from a full table while they still owed.
-    pub evicted: u64,
-}
-
 impl Limiter {
-    /// A limiter with the default settings.
-    pub fn new(limit: Limit) -> Self {
-        Builder::new(limit).assemble()
-    }
-
-    /// Starts a limiter with other settings.
-    pub fn builder(limit: Limit) -> Builder {
-        Builder::new(limit)
-    }
-
     /// Decides a call of cost 1, and charges it if it is allowed.
     #[inline(always)]
     pub fn check(&self, key: impl AsRef<[u8]>) -> Decision {
@@ -155,7 +132,7 @@ impl Limiter {
         check_max_keys(max_keys).map(|()| self.0.store.set_bounds(max_keys, on_full))
     }
 
-    /// Writes every key's count, debt, grant and pause to a file, for [`Builder::load`]. Calls go on meanwhile.
+    /// Writes every key's count, debt, grant and pause to a file, for [`Builder::load`](crate::Builder::load). Calls go on meanwhile.
     ///
     /// The file is replaced in one step, and only its owner can read it.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {

@@ -182,7 +182,7 @@ fn a_grant_pays_off_debt_and_outlasts_an_edit_and_a_flood() {
     limiter.grant("k", 7, None).unwrap();
     limiter.grant("idle", 1, None).unwrap();
     limiter.set_limit("11/month".parse().unwrap());
-    (0..5000).for_each(|key| drop(limiter.check_cost(key.to_string(), 11)));
+    (0..5000).for_each(|key| _ = limiter.check_cost(key.to_string(), 11));
     assert_eq!((remaining(&limiter, "k"), remaining(&limiter, "idle")), (3, 12));
 }
 
@@ -229,7 +229,7 @@ async fn a_pause_holds_a_call_that_has_its_turn_already() {
         }
         clock.advance(time);
     };
-    assert!(limiter.wait_async("k", 1, seconds(60), |time| sleep(time)).await.is_allowed());
+    assert!(limiter.wait_async("k", 1, seconds(60), &sleep).await.is_allowed());
     assert_eq!(clock.now(), START + seconds(30));
 }
 

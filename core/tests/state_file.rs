@@ -62,7 +62,7 @@ fn keys_load_into_a_table_of_another_size_and_permits_do_not() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("state");
     let (large, _) = limiter("5/d");
-    (0..50_000).for_each(|key| drop(large.check(key.to_string())));
+    (0..50_000).for_each(|key| _ = large.check(key.to_string()));
     passes(&large, "blocked", 5);
     large.save(&path).unwrap();
     assert!(std::fs::metadata(&path).unwrap().len() <= 32 * 50_000);

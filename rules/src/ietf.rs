@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use floodweir::{Algorithm, CalendarUnit, Limit};
 
-use crate::config::show_duration;
+use crate::words::show_duration;
 
 /// Where a key stands against one limit.
 #[derive(Clone, Copy, Debug)]

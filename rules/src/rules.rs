@@ -3,62 +3,15 @@
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use floodweir::{Clock, Limit};
 use parking_lot::Mutex;
 
 use crate::decide::{Evaluation, MAX_TARGET, Skip, Stage};
 use crate::persist::{self, Saver};
 use crate::state::RuleSet;
 use crate::{
-    Call, Config, Error, Identity, Mode, Reason, Request, Signals, Ticket, UnknownName, Verdict,
+    Call, Config, Error, Hit, Identity, Options, Reason, Request, Signals, Ticket, UnknownName,
+    Verdict,
 };
-
-/// What the host decides, not the rules file.
-#[derive(Clone, Default)]
-pub struct Options {
-    /// The clock of all local state.
-    pub clock: Clock,
-    /// Keeps every rule local, whatever `redis` says.
-    pub ignore_redis: bool,
-    /// Neither loads nor saves, whatever `state-file` says.
-    pub ignore_state_file: bool,
-    /// Trusts the private ranges if `trusted-proxies` is unset.
-    pub trust_private_proxies: bool,
-    /// The default of `redis.application`.
-    pub application: Option<String>,
-    /// Gives the credentials for each new connection to Redis.
-    #[cfg(feature = "redis")]
-    pub credentials: Option<floodweir_redis::CredentialsProvider>,
-    /// For tests: Redis decides on `clock` too.
-    #[doc(hidden)]
-    pub redis_uses_clock: bool,
-    /// Makes no records of refusals, and no list of the most refused.
-    pub quiet: bool,
-}
-
-/// One rule applied to one key, as [`Rules::check_traced`] reports it.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Hit<'a> {
-    /// The rule's index in the file. One past the last is `preflight`.
-    pub rule: usize,
-    /// The rule's name.
-    pub name: &'a str,
-    /// The rule's mode.
-    pub mode: Mode,
-    /// The key, which [`Rules::key_label`] shows.
-    pub key: &'a [u8],
-    /// 0 for the rule's `limit`, then its plans in order, and `usize::MAX` for a customer's own limits.
-    pub tier: usize,
-    /// The plan whose limits apply.
-    pub plan: Option<&'a str>,
-    /// The limits that apply; none if unlimited.
-    pub limits: &'a [Limit],
-    /// What the request costs here.
-    pub cost: u64,
-    /// This rule's own answer, whatever the others said.
-    pub reason: Reason,
-}
 
 /// Running rules, with their state. Clones share it.
 #[derive(Clone)]

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use crate::builder::{MOST_KEYS, check_max_keys, default_budget};
+use crate::bounds::{MOST_KEYS, check_max_keys, default_budget};
 use crate::expiring::ExpiringMap;
 use crate::record::Record;
 use crate::secret::Secret;

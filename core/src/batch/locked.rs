@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Now, Part};
+use super::part::{Now, Part};
 use crate::Decision;
 use crate::operation::{Check, NewKey};
 use crate::record::Record;

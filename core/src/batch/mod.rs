@@ -5,45 +5,19 @@
 
 mod locked;
 mod optimistic;
+mod part;
 
 use std::cmp::Reverse;
 use std::time::Duration;
 
 use self::optimistic::Failure;
+use self::part::Now;
+pub(crate) use self::part::Part;
 use crate::clock::nanos;
 use crate::operation::{Check, MaxWait};
-use crate::store::Handle;
 use crate::sync::Retries;
 use crate::thread::{last_call_wrote, note_call};
-use crate::{Clock, Decision, Limiter, Outcome};
-
-/// One check of one key, and its answer.
-#[derive(Clone, Copy)]
-pub(crate) struct Part<'a> {
-    handle: &'a Handle,
-    digest: u64,
-    check: Check,
-    pub(crate) decision: Decision,
-}
-
-impl<'a> Part<'a> {
-    #[inline(always)]
-    pub(crate) fn new(handle: &'a Handle, digest: u64, check: Check) -> Self {
-        Self {
-            handle,
-            digest,
-            check: Check { ..check },
-            decision: Decision::new(Outcome::Denied, 0, 0, 0),
-        }
-    }
-}
-
-impl<'a> AsMut<Part<'a>> for Part<'a> {
-    #[inline(always)]
-    fn as_mut(&mut self) -> &mut Part<'a> {
-        self
-    }
-}
+use crate::{Decision, Limiter, Outcome};
 
 /// One part of a [`check_all`] call.
 #[derive(Clone)]
@@ -221,24 +195,4 @@ fn is_simple<'a>(parts: &mut [impl AsMut<Part<'a>>]) -> bool {
         parts[..index].iter_mut().any(|part| part.as_mut().digest == digest)
     };
     len <= 16 && !(1..len).any(&mut repeats)
-}
-
-/// Reads the system clock at most once for a whole call.
-#[derive(Default)]
-struct Now(Option<u64>);
-
-impl Now {
-    fn afresh(&mut self, clock: &Clock) -> u64 {
-        self.0 = None;
-        self.on(clock)
-    }
-
-    #[inline(always)]
-    fn on(&mut self, clock: &Clock) -> u64 {
-        match (clock, self.0) {
-            (Clock::System, Some(now)) => now,
-            (Clock::System, None) => *self.0.insert(clock.now_ns()),
-            (Clock::Manual(_), _) => clock.now_ns(),
-        }
-    }
 }

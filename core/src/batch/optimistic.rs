@@ -3,7 +3,7 @@
 //! The clock is read before the states, which may only make a call look dearer than it is. So this
 //! can admit a call, but cannot be trusted to refuse one.
 
-use super::{Now, Part};
+use super::part::{Now, Part};
 use crate::Algorithm;
 use crate::algorithm::SlidingLog;
 use crate::operation::{Context, Operation};

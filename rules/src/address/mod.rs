@@ -1,12 +1,10 @@
 //! Addresses: how they are spelled, and which client they stand for.
 
-mod proxies;
 mod ranges;
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-pub(crate) use self::proxies::{Forwarders, Proxies};
 pub(crate) use self::ranges::Ranges;
 
 /// The other end of a socket.

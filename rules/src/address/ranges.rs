@@ -35,7 +35,7 @@ const WRAPPERS: [Ipv6Net; 4] = [
 pub(crate) struct Ranges {
     /// Sorted and disjoint, each with its first and last address.
     nets: Vec<(IpNet, RangeInclusive<u128>)>,
-    pub(super) unix: bool,
+    pub unix: bool,
 }
 
 impl Ranges {

@@ -3,9 +3,9 @@
 //! Doubt goes against the client, as it does for paths. A `when` holds if any value passes, in any spelling that an
 //! application may take for the same. An `unless` holds only if every value passes as it is written.
 
+mod escapes;
 mod evaluate;
 mod parse;
-mod warnings;
 
 use std::fmt;
 use std::sync::Arc;

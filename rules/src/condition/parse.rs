@@ -3,10 +3,10 @@
 use super::{Clause, Expected, Test, Text};
 use crate::address::Ranges;
 use crate::buffer::Bytes;
-use crate::config::suggest;
 use crate::error::Printable;
 use crate::key::{LONG_SECRET, MAX_VALUE, Part, may_be_secret, normalize};
 use crate::routing::{cookie_value, fold, host_name};
+use crate::words::suggest;
 
 #[rustfmt::skip]
 const WORDS: [&str; 14] = [

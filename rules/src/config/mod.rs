@@ -21,13 +21,14 @@ pub(crate) use self::redis::RedisSpec;
 pub(crate) use self::rule::{AdaptiveSpec, Cost, RuleSpec};
 pub use self::schema::{Field, schema};
 use self::tree::{Node, Section};
-pub(crate) use self::tree::{relaxed, suggest};
-pub(crate) use self::values::{header_name, own_limits, show_duration};
+pub(crate) use self::values::own_limits;
 use crate::Error;
-use crate::address::{Proxies, Ranges};
+use crate::address::Ranges;
 use crate::condition::{Clause, Test};
 use crate::key::Part;
+use crate::proxies::Proxies;
 use crate::routing::Pattern;
+use crate::words::header_name;
 
 const MAX_RULES: usize = 10_000;
 const MAX_LIMITS: usize = 50_000;

@@ -154,7 +154,7 @@ impl RuleSpec {
         if !is_limiter {
             rule.complete(&fields)?;
         }
-        super::quota::read(&mut rule, &fields)?;
+        rule.read_quota(&fields)?;
         match fields.get("scope") {
             Some(scope) if rule.adaptive.is_some() && !rule.local => {
                 Err(scope.error("an adaptive rule follows its own node's load, so it cannot be shared; remove `scope`"))

@@ -6,6 +6,7 @@ use std::fmt::Display;
 use super::Entry;
 use super::schema::Setting;
 use crate::Error;
+use crate::words::{relaxed, suggest};
 
 pub(super) const MAX_ENTRIES: usize = 200_000;
 const MAX_NAME: usize = 256;
@@ -47,24 +48,6 @@ fn segments(name: &str) -> impl Iterator<Item = &str> {
 
 fn index(segment: &str) -> Option<usize> {
     segment.strip_prefix('[')?.strip_suffix(']')?.parse().ok()
-}
-
-/// A name or word without the differences between `max-wait`, `maxWait` and `MAX_WAIT`.
-pub(crate) fn relaxed(name: &str) -> String {
-    name.replace(['-', '_'], "").to_ascii_lowercase()
-}
-
-/// The fix for an unknown word: the nearest known one, or else all of them.
-pub(crate) fn suggest(word: &str, known: &[&str]) -> String {
-    let word = relaxed(&word.chars().take(64).collect::<String>());
-    let distances =
-        known.iter().map(|name| (strsim::damerau_levenshtein(&word, &relaxed(name)), name));
-    match distances.min() {
-        Some((distance, name)) if distance <= 1 + name.len() / 5 => {
-            format!("did you mean `{name}`?")
-        }
-        _ => format!("choose from {}", known.join(", ")),
-    }
 }
 
 impl Node {

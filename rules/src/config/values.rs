@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use floodweir::{Algorithm, Limit};
 
-use super::tree::{relaxed, suggest};
+use crate::words::{relaxed, show_duration, suggest};
 
 /// The most limits in one rule, plan or own limit.
 pub(crate) const MAX_LIMITS: usize = 8;
@@ -60,14 +60,6 @@ pub(super) fn duration(text: &str, range: RangeInclusive<Duration>) -> Result<Du
         .contains(&duration)
         .then_some(duration)
         .ok_or_else(|| format!("`{text}` must be from {least} to {most}"))
-}
-
-pub(crate) fn show_duration(duration: Duration) -> String {
-    let ms = duration.as_millis();
-    let units = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s")];
-    let whole = units.into_iter().find(|&(size, _)| ms > 0 && ms.is_multiple_of(size));
-    let (size, unit) = whole.unwrap_or((1, "ms"));
-    format!("{}{unit}", ms / size)
 }
 
 /// Sizes are binary, as in Spring: `1MB` is 1,048,576 bytes.
@@ -135,12 +127,4 @@ pub(super) fn statuses(text: &str) -> Result<RangeInclusive<u16>, String> {
             .map(|status| status..=status),
     }
     .ok_or_else(|| format!("`{text}` must be a status such as 401, or a class such as 4xx"))
-}
-
-pub(crate) fn header_name(text: &str) -> Result<String, String> {
-    let token = !text.is_empty()
-        && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"!#$%'*-.^_`|~".contains(&b));
-    token
-        .then(|| text.to_ascii_lowercase())
-        .ok_or_else(|| format!("`{text}` is not a header name, such as X-Real-IP"))
 }

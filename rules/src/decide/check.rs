@@ -6,7 +6,7 @@ use std::sync::Arc;
 use floodweir::backend::{Answer, Origin, Receipt, Status};
 use floodweir::{Anchor, Limit};
 
-use crate::routing::Matched;
+use crate::router::Matched;
 use crate::state::{Rule, RulePlan, RuleSet};
 use crate::{Mode, Reason};
 

@@ -3,9 +3,6 @@
 //! A test of the caller can only be decided in the second step, so its rule waits for that. A caller who never proves an
 //! identity must not get round the rule by this, so the first step tests the request as an anonymous one.
 
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::Stage;
 use super::source::Source;
 use crate::condition::{Conditions, Facts, Test};
@@ -71,27 +68,5 @@ impl RuleSet {
         tests.sort_by_key(|(rule, _)| *rule);
         tests.dedup_by_key(|(rule, _)| *rule);
         (source.spared_by(&self.config), tests)
-    }
-}
-
-/// Notices a host that never gives a `route`. One request cannot tell, since an unknown path has none either.
-#[derive(Default)]
-pub(crate) struct MissingRoutes(AtomicU32);
-
-impl MissingRoutes {
-    const ENOUGH: u32 = 20;
-
-    #[inline]
-    pub(super) fn observe(&self, set: &RuleSet, request: &Request) {
-        if self.0.load(Relaxed) >= Self::ENOUGH {
-        } else if !request.route.is_empty() {
-            self.0.store(Self::ENOUGH, Relaxed);
-        } else if self.0.fetch_add(1, Relaxed) + 1 == Self::ENOUGH {
-            let message = format!(
-                "a rule uses `route`, but none of the first {} requests had one; apply the rules where the handler is known",
-                Self::ENOUGH
-            );
-            set.runtime.events.emit(crate::Event::Warning { message });
-        }
     }
 }

@@ -10,6 +10,7 @@ mod check;
 mod conclude;
 mod conditions;
 mod correct;
+mod hit;
 mod permits;
 mod preflight;
 mod select;
@@ -24,14 +25,25 @@ use smallvec::SmallVec;
 
 pub(crate) use self::authenticate::AuthenticationStep;
 use self::check::{CheckId, KeyCheck, Kind};
-pub(crate) use self::conditions::MissingRoutes;
+pub use self::hit::Hit;
 use self::permits::HeldPermit;
-pub(crate) use self::select::{MAX_TARGET, Skip, Stage};
+pub(crate) use self::select::{MAX_TARGET, Skip};
 pub(crate) use self::source::{PREFLIGHT_HEADERS, TOKEN_HEADERS};
 use self::wait::Queued;
 use crate::buffer::Bytes;
 use crate::ietf::Standing;
 use crate::state::RuleSet;
+
+/// Which rules to take.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stage {
+    All,
+    /// All, and with no key those that `on-missing` skips.
+    Explain,
+    /// Those that need no identity, and anonymous checks in place of the others.
+    Begin,
+    Identify,
+}
 
 /// What an evaluation waits for.
 pub(crate) enum Progress {

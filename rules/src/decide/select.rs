@@ -2,29 +2,19 @@
 
 use floodweir::Anchor;
 
-use super::Evaluation;
 use super::check::{KeyCheck, Kind, PlanRef};
 use super::conditions::Applies;
 use super::source::{Keys, Oversized, Source};
+use super::{Evaluation, Stage};
 use crate::config::Cost;
 use crate::key::{RAW, names_customer};
-use crate::routing::{Matched, Reading};
+use crate::router::Matched;
+use crate::routing::Reading;
 use crate::state::{Rule, RuleSet};
 use crate::{Call, Identity, Reason, Request};
 
 /// The longest path and query.
 pub(crate) const MAX_TARGET: usize = 64 << 10;
-
-/// Which rules to take.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Stage {
-    All,
-    /// All, and with no key those that `on-missing` skips.
-    Explain,
-    /// Those that need no identity, and anonymous checks in place of the others.
-    Begin,
-    Identify,
-}
 
 /// Why a request meets none of the file's rules.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,8 +59,9 @@ impl Evaluation {
             .missing_routes
             .as_ref()
             .filter(|_| matches!(stage, Stage::All | Stage::Begin))
+            && let Some(message) = routes.observe(request)
         {
-            routes.observe(set, request);
+            set.runtime.events.emit(crate::Event::Warning { message });
         }
         let (looks_like_preflight, first) = (source.looks_like_preflight(), self.checks.len());
         let preflight = looks_like_preflight && identity.is_anonymous();

@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::address::{Address, Proxies};
+use crate::address::Address;
 use crate::buffer::Bytes;
 use crate::config::RuleSpec;
 use crate::key::{MAX_VALUE, Part, normalize, trim, write_address};
+use crate::proxies::Proxies;
 use crate::routing::{Method, Pattern, Reading, each_cookie, each_host, each_param, fold};
 use crate::{Identity, Request};
 

@@ -6,7 +6,8 @@
 use super::check::{KeyCheck, Kind, PlanRef};
 use super::source::Source;
 use super::{Evaluation, Stage};
-use crate::routing::{Matched, Method, Waivers};
+use crate::router::{Matched, Waivers};
+use crate::routing::Method;
 use crate::state::RuleSet;
 
 impl Evaluation {

@@ -14,8 +14,8 @@ pub(crate) use self::label::{LONG_SECRET, Mask, from_label, may_be_secret};
 pub(crate) use self::normalize::{normalize, trim};
 use crate::address::{Address, is_ipv4};
 use crate::buffer::Bytes;
-use crate::config::{header_name, relaxed, suggest};
 use crate::error::Printable;
+use crate::words::{header_name, relaxed, suggest};
 
 /// The longest value of one part.
 pub(crate) const MAX_VALUE: usize = 16 << 10;

@@ -6,9 +6,10 @@ use std::fmt;
 use floodweir::backend::OnFailure;
 use floodweir::{Limit, OnFull};
 
-use crate::config::{Cost, RuleSpec, show_duration};
+use crate::config::{Cost, RuleSpec};
 use crate::decide::{PREFLIGHT_HEADERS, TOKEN_HEADERS};
 use crate::key::Part;
+use crate::words::show_duration;
 use crate::{Config, Mode, Rules};
 
 /// What the current rules read, so that a host gathers no more than that.
@@ -86,10 +87,10 @@ pub struct RuleDescription {
     /// The alternatives of its key.
     pub key: Vec<String>,
     /// Its limits; none if unlimited.
-    #[cfg_attr(feature = "serde", serde(serialize_with = "super::serialize::plain"))]
+    #[cfg_attr(feature = "serde", serde(serialize_with = "crate::serialize::plain"))]
     pub limits: Vec<Limit>,
     /// Each plan's limits.
-    #[cfg_attr(feature = "serde", serde(serialize_with = "super::serialize::plain"))]
+    #[cfg_attr(feature = "serde", serde(serialize_with = "crate::serialize::plain"))]
     pub plans: Vec<(String, Vec<Limit>)>,
     /// Its mode.
     pub mode: Mode,

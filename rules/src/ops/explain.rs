@@ -54,7 +54,7 @@ pub struct Explained {
     /// The plan whose limits apply.
     pub plan: Option<String>,
     /// The limits; none if unlimited.
-    #[cfg_attr(feature = "serde", serde(serialize_with = "super::serialize::plain"))]
+    #[cfg_attr(feature = "serde", serde(serialize_with = "crate::serialize::plain"))]
     pub limits: Vec<Limit>,
     /// The cost.
     pub cost: u64,

@@ -21,10 +21,10 @@ pub struct KeyState {
     /// Each limit of the plan.
     pub limits: Vec<LimitState>,
     /// What is left of its ban.
-    #[cfg_attr(feature = "serde", serde(serialize_with = "super::serialize::plain"))]
+    #[cfg_attr(feature = "serde", serde(serialize_with = "crate::serialize::plain"))]
     pub banned_for: Option<Duration>,
     /// What is left of its pause.
-    #[cfg_attr(feature = "serde", serde(serialize_with = "super::serialize::plain"))]
+    #[cfg_attr(feature = "serde", serde(serialize_with = "crate::serialize::plain"))]
     pub paused_for: Option<Duration>,
     /// Whether the figures came from Redis.
     pub shared: bool,
@@ -36,7 +36,7 @@ pub struct KeyState {
 #[non_exhaustive]
 pub struct LimitState {
     /// The limit.
-    #[cfg_attr(feature = "serde", serde(serialize_with = "super::serialize::plain"))]
+    #[cfg_attr(feature = "serde", serde(serialize_with = "crate::serialize::plain"))]
     pub limit: Limit,
     /// The cost that counts against it, debt included. For `concurrent`, the permits that are held.
     pub used: u64,
@@ -45,10 +45,10 @@ pub struct LimitState {
     /// The largest cost that would pass now.
     pub remaining: u64,
     /// How long until the whole capacity is back. For a fixed or calendar window, that is its end.
-    #[cfg_attr(feature = "serde", serde(serialize_with = "super::serialize::plain"))]
+    #[cfg_attr(feature = "serde", serde(serialize_with = "crate::serialize::plain"))]
     pub reset_after: Duration,
     /// When that is, since the Unix epoch.
-    #[cfg_attr(feature = "serde", serde(serialize_with = "super::serialize::plain"))]
+    #[cfg_attr(feature = "serde", serde(serialize_with = "crate::serialize::plain"))]
     pub resets_at: Duration,
     /// Whether the limit is shared, and these figures are this node's as Redis did not answer.
     pub degraded: bool,

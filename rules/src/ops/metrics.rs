@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use floodweir::backend::{Answers, Backend, Charge, Check, Local};
 
-use crate::Rules;
 use crate::buffer::Bytes;
 use crate::key::Part;
 use crate::state::Rule;
+use crate::{RedisMetrics, Rules};
 
 /// This node's figures. Counts survive a reload.
 #[derive(Clone, Debug, PartialEq)]
@@ -75,38 +74,6 @@ pub struct PolicyMetrics {
     pub available: Option<u64>,
     /// The permits that calls on this node hold, if it has a `concurrent` limit.
     pub permits: Option<u64>,
-}
-
-/// The figures of Redis, as this node sees it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
-#[non_exhaustive]
-pub struct RedisMetrics {
-    /// Whether Redis is deciding.
-    pub up: bool,
-    /// Whether calls pass it by.
-    pub breaker_open: bool,
-    /// The live nodes last seen.
-    pub nodes: u64,
-    /// Calls sent.
-    pub calls: u64,
-    /// Calls that failed or timed out.
-    pub errors: u64,
-    /// Calls decided by `on-failure`.
-    pub degraded: u64,
-    /// Charges paid from a lease.
-    pub leased: u64,
-    /// The median of recent latency.
-    #[cfg_attr(feature = "serde", serde(serialize_with = "super::serialize::plain"))]
-    pub p50: Duration,
-    /// Its 95th percentile.
-    #[cfg_attr(feature = "serde", serde(serialize_with = "super::serialize::plain"))]
-    pub p95: Duration,
-    /// Its 99th percentile.
-    #[cfg_attr(feature = "serde", serde(serialize_with = "super::serialize::plain"))]
-    pub p99: Duration,
-    /// The cause of the outage, while there is one.
-    pub outage: Option<String>,
 }
 
 /// One series and its value.

@@ -8,14 +8,12 @@ mod explain;
 mod inspect;
 mod metrics;
 mod operate;
-#[cfg(feature = "serde")]
-mod serialize;
+mod warnings;
 
 pub use account::{Account, AccountError};
 pub use client::ClientAddress;
 pub use describe::{Description, Needs, RuleDescription};
-pub(crate) use events::Events;
-pub use events::{Event, Offender, QuotaWarning, Refusal};
+pub use events::Offender;
 pub use explain::{Explained, Explanation, LeftOut};
 pub use inspect::{KeyState, LimitState};
-pub use metrics::{EndpointMetrics, Metrics, PolicyMetrics, RedisMetrics, Sample};
+pub use metrics::{EndpointMetrics, Metrics, PolicyMetrics, Sample};

@@ -1,12 +1,10 @@
-//! From a method and a path to the rules that they meet.
+//! Paths, queries and headers, and the patterns that match them.
 
 mod exclusions;
 mod headers;
-mod overrides;
 mod path;
 mod pattern;
 mod query;
-mod router;
 mod trie;
 
 pub(crate) use exclusions::Exclusions;
@@ -14,4 +12,4 @@ pub(crate) use headers::{cookie_value, each_cookie, each_host, host_name};
 pub(crate) use path::{Reading, Target, fold};
 pub(crate) use pattern::{Method, Pattern};
 pub(crate) use query::each_param;
-pub(crate) use router::{Matched, Router, Waivers};
+pub(crate) use trie::{Mark, Marks, Node, Role};

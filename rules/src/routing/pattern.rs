@@ -5,7 +5,7 @@ use std::fmt;
 use percent_encoding::percent_decode_str;
 
 use super::path::INNER_SLASH;
-use crate::config::suggest;
+use crate::words::suggest;
 
 const MAX_SEGMENTS: usize = 64;
 
@@ -17,12 +17,12 @@ const METHODS: [&str; 18] = [
 
 /// An HTTP method. HEAD is GET, and all unknown ones are one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Method(pub(super) u8);
+pub(crate) struct Method(pub(crate) u8);
 
 impl Method {
     pub const POST: Self = Self(1);
     pub const OPTIONS: Self = Self(5);
-    pub(super) const OTHER: Self = Self(METHODS.len() as u8);
+    pub(crate) const OTHER: Self = Self(METHODS.len() as u8);
 
     #[inline(always)]
     pub fn new(name: &[u8]) -> Self {
@@ -45,7 +45,7 @@ impl Method {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Segment {
+pub(crate) enum Segment {
     Literal(Vec<u8>),
     /// `{name}`, or `*` with no name.
     Any(String),
@@ -54,7 +54,7 @@ pub(super) enum Segment {
 
 /// A segment with `*` for parts of it, as the two or more pieces of text around those.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Glob(pub Vec<Vec<u8>>);
+pub(crate) struct Glob(pub Vec<Vec<u8>>);
 
 impl Glob {
     /// The earliest place for each piece leaves most room for the next, so nothing is tried twice.
@@ -72,10 +72,10 @@ impl Glob {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Pattern {
-    pub(super) method: Option<Method>,
-    pub(super) segments: Vec<Segment>,
+    pub(crate) method: Option<Method>,
+    pub(crate) segments: Vec<Segment>,
     /// Whether it ends in `**`.
-    pub(super) open: bool,
+    pub(crate) open: bool,
     pub path: String,
 }
 
@@ -119,7 +119,7 @@ impl Pattern {
     }
 
     /// Whether it has more than wildcards.
-    pub(super) fn names_a_path(&self) -> bool {
+    pub(crate) fn names_a_path(&self) -> bool {
         self.segments.iter().any(|segment| !matches!(segment, Segment::Any(_)))
     }
 

@@ -9,24 +9,24 @@ use crate::buffer::Bytes;
 
 /// What a pattern is for, in the order in which a rule's patterns are weighed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Role {
+pub(crate) enum Role {
     Exclude,
     Match,
     Cost,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Mark {
+pub(crate) struct Mark {
     pub rule: u32,
     pub role: Role,
     pub index: u32,
     pub names_a_path: bool,
 }
 
-pub(super) type Marks = SmallVec<[Mark; 16]>;
+pub(crate) type Marks = SmallVec<[Mark; 16]>;
 
 #[derive(Default)]
-pub(super) struct Node {
+pub(crate) struct Node {
     /// Children by their segment's text.
     literals: Vec<(Box<[u8]>, Node)>,
     /// Their places, which are looked up only where there are several.

@@ -1,12 +1,45 @@
 //! The backend that the rules use: Redis if their file names one, and else this process.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use floodweir::backend::{Backend, Local};
 
 use super::Runtime;
 use crate::config::RedisSpec;
-use crate::{Error, Options, RedisMetrics};
+use crate::{Error, Options};
+
+/// The figures of Redis, as this node sees it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct RedisMetrics {
+    /// Whether Redis is deciding.
+    pub up: bool,
+    /// Whether calls pass it by.
+    pub breaker_open: bool,
+    /// The live nodes last seen.
+    pub nodes: u64,
+    /// Calls sent.
+    pub calls: u64,
+    /// Calls that failed or timed out.
+    pub errors: u64,
+    /// Calls decided by `on-failure`.
+    pub degraded: u64,
+    /// Charges paid from a lease.
+    pub leased: u64,
+    /// The median of recent latency.
+    #[cfg_attr(feature = "serde", serde(serialize_with = "crate::serialize::plain"))]
+    pub p50: Duration,
+    /// Its 95th percentile.
+    #[cfg_attr(feature = "serde", serde(serialize_with = "crate::serialize::plain"))]
+    pub p95: Duration,
+    /// Its 99th percentile.
+    #[cfg_attr(feature = "serde", serde(serialize_with = "crate::serialize::plain"))]
+    pub p99: Duration,
+    /// The cause of the outage, while there is one.
+    pub outage: Option<String>,
+}
 
 pub(crate) struct Connection {
     pub backend: Arc<dyn Backend>,

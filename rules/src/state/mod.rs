@@ -16,11 +16,12 @@ use foldhash::HashMap;
 
 pub use self::adaptive::Signals;
 pub(crate) use self::connection::Connection;
+pub use self::connection::RedisMetrics;
 pub(crate) use self::plan::RulePlan;
 pub(crate) use self::rule::Rule;
 pub(crate) use self::runtime::{MASK_PART, Runtime};
 use crate::address::Ranges;
-use crate::routing::Router;
+use crate::router::Router;
 use crate::{Config, Error, Mode, Options};
 
 /// One version of the rules. It never changes; a reload makes the next, on the same keyspaces.

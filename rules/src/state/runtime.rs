@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicI64, AtomicU64};
 use floodweir::backend::{Saved, Secret};
 use floodweir::{Clock, Counter, MemoryBudget, TopKeys};
 
-use crate::address::Forwarders;
+use crate::events::Events;
 use crate::key::Mask;
-use crate::ops::Events;
+use crate::proxies::Forwarders;
 use crate::{Event, Options};
 
 /// The part of a state file that has the mask's secret. No rule's name is like it.

@@ -220,3 +220,8 @@ impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for ResponseFuture
         }
     }
 }
+
+#[cfg(feature = "tonic")]
+impl<S: tonic::server::NamedService, R> tonic::server::NamedService for RateLimit<S, R> {
+    const NAME: &'static str = S::NAME;
+}

@@ -1,10 +1,8 @@
 //! What tonic's server tells about a connection.
 
 use http::Extensions;
-use tonic::server::NamedService;
 use tonic::transport::server::TcpConnectInfo;
 
-use super::RateLimit;
 use crate::Peer;
 
 pub(super) fn peer(extensions: &Extensions) -> Option<Peer> {
@@ -17,8 +15,4 @@ pub(super) fn peer(extensions: &Extensions) -> Option<Peer> {
         return Some(Peer::Unix);
     }
     None
-}
-
-impl<S: NamedService, R> NamedService for RateLimit<S, R> {
-    const NAME: &'static str = S::NAME;
 }

@@ -160,7 +160,7 @@ const BUSY: &str = "state-interval: 100ms, limiters: {r: {limit: 1000000000/year
 fn busy_process() {
     let Ok(path) = std::env::var("STATE_FILE") else { return };
     let rules = open(path.as_ref(), BUSY, START).unwrap();
-    std::thread::spawn(|| (std::io::stdin().read_line(&mut String::new()), std::process::exit(0)));
+    std::thread::spawn(|| std::process::exit(std::io::stdin().lines().count() as i32));
     rules.on_event(|event| println!("{event}"));
     (0..20_000).for_each(|key| _ = spend(&rules, "r", Call::new(&key.to_string()), 1));
     loop {

@@ -37,7 +37,7 @@ pub fn calendars() {
         let [fixed, calendar] = ["fixed-window 50000000/30d", "50000000/month in Europe/Paris"]
             .map(|limit| filled(limiter(limit, keys), keys));
         let own = limiter("50000000/month", keys);
-        (0..keys).map(key).for_each(|key| drop(own.check_anchored(&key, 1, date_of(&key))));
+        (0..keys).map(key).for_each(|key| _ = own.check_anchored(&key, 1, date_of(&key)));
         let inputs: Vec<_> =
             calls(keys, 400_000).into_iter().map(|key| (date_of(&key), key)).collect();
         let [fixed, calendar, own] = race([

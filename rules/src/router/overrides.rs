@@ -1,8 +1,8 @@
 //! Method overrides: the methods that a POST may ask to be served as.
 
-use super::{Method, each_param};
 use crate::Request;
 use crate::key::MAX_VALUE;
+use crate::routing::{Method, each_param};
 
 pub(super) const HEADERS: [&str; 3] =
     ["x-http-method-override", "x-http-method", "x-method-override"];

@@ -1,13 +1,14 @@
 //! Finds the rules that each reading of a request meets.
 
+mod overrides;
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
 use smallvec::SmallVec;
 
-use super::overrides::{self, Methods};
-use super::path::{Reading, Target};
-use super::pattern::{Method, Pattern};
-use super::trie::{Mark, Marks, Node, Role};
-use crate::decide::MissingRoutes;
+use self::overrides::Methods;
 use crate::key::Part;
+use crate::routing::{Mark, Marks, Method, Node, Pattern, Reading, Role, Target};
 use crate::{Config, Request};
 
 /// Stands for the top-level `exclude`, and sorts after every rule.
@@ -231,5 +232,28 @@ impl Router {
             }
         }
         marks.last().is_some_and(|mark| mark.rule == NO_RULE)
+    }
+}
+
+/// Notices a host that never gives a `route`. One request cannot tell, since an unknown path has none either.
+#[derive(Default)]
+pub(crate) struct MissingRoutes(AtomicU32);
+
+impl MissingRoutes {
+    const ENOUGH: u32 = 20;
+
+    /// Returns the warning, once.
+    #[inline]
+    pub fn observe(&self, request: &Request) -> Option<String> {
+        if self.0.load(Relaxed) >= Self::ENOUGH {
+        } else if !request.route.is_empty() {
+            self.0.store(Self::ENOUGH, Relaxed);
+        } else if self.0.fetch_add(1, Relaxed) + 1 == Self::ENOUGH {
+            return Some(format!(
+                "a rule uses `route`, but none of the first {} requests had one; apply the rules where the handler is known",
+                Self::ENOUGH
+            ));
+        }
+        None
     }
 }

@@ -5,11 +5,11 @@ use std::time::Duration;
 use floodweir::Limit;
 use serde::{Serialize, Serializer};
 
-pub(super) trait Plain {
+pub(crate) trait Plain {
     fn plain(&self) -> impl Serialize;
 }
 
-pub(super) fn plain<S: Serializer>(value: &impl Plain, serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn plain<S: Serializer>(value: &impl Plain, serializer: S) -> Result<S::Ok, S::Error> {
     value.plain().serialize(serializer)
 }
 

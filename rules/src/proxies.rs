@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 
-use super::{Address, Peer, Ranges, is_ipv4};
+use crate::address::{Address, Peer, Ranges, is_ipv4};
 use crate::{Fields, Request};
 
 const FORWARDED: &str = "forwarded";
