@@ -125,6 +125,15 @@ impl<T: Sync> Handle<T> {
         // from `lend`, and the callback has not returned.
         unsafe { (self.0 as *const T).as_ref() }
     }
+
+    /// For use after this call.
+    ///
+    /// # Safety
+    /// The handle must not be 0, and Java must not free the object while the result is in use.
+    pub unsafe fn keep(&self) -> &'static T {
+        // SAFETY: as the caller promises.
+        unsafe { &*(self.0 as *const T) }
+    }
 }
 
 impl<T: Sync> Deref for Handle<T> {

@@ -35,7 +35,7 @@ pub fn answer<T: Reply + Send + 'static>(
     }
 }
 
-fn receipt(frame: &Frame) -> Receipt {
+pub fn receipt(frame: &Frame) -> Receipt {
     Receipt::from_words(frame.read().numbers())
 }
 
@@ -49,7 +49,12 @@ impl Reply for Answer {
             Source::FailedClosed => 4,
         };
         let figures = limiter::figures(&self.decision());
-        let origin = [source, self.is_degraded_refusal().into()];
+        let origin = [
+            source,
+            self.is_degraded_refusal().into(),
+            self.is_paused().into(),
+            self.receipt().is_permit().into(),
+        ];
         for word in figures.into_iter().chain(origin).chain(self.receipt().to_words()) {
             put!(out, word);
         }

@@ -1,12 +1,12 @@
-//! `Limit` and `ManualClock`.
+//! `Limit`, `Anchor` and `ManualClock`.
 
 use std::time::Duration;
 
-use floodweir::{Algorithm, Clock, Limit, ManualClock};
+use floodweir::{Algorithm, Anchor, Clock, Limit, ManualClock};
 
 use crate::boundary::{Bytes, Class, Failure, Handle, Jvm, Owned};
 use crate::frame::Frame;
-use crate::reply::{self, put};
+use crate::reply::{self, Reply, put};
 use crate::unload::{export_tracked, free_tracked};
 
 /// In the order of `Algorithm.java`.
@@ -29,7 +29,14 @@ pub fn send(jvm: Jvm, limit: Limit) -> Result<Bytes, Failure> {
     let algorithm = ALGORITHMS.iter().take_while(|&&each| each != limit.algorithm()).count();
     let mut out = Vec::new();
     put!(&mut out, limit, algorithm as u64, limit.amount(), limit.period(), limit.capacity());
+    put!(&mut out, limit.anchor());
     jvm.bytes(&out)
+}
+
+impl Reply for Anchor {
+    fn write(&self, out: &mut Vec<u8>) {
+        put!(out, self.to_bits(), self.to_string());
+    }
 }
 
 /// No handle means the system clock.
@@ -115,4 +122,44 @@ extern "system" fn Java_io_floodweir_Native_clockFree(
     clock: Owned<ManualClock>,
 ) {
     jvm.run(|| free_tracked(clock))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_anchorParse(jvm: Jvm, _: Class, frame: Frame) -> Bytes {
+    jvm.fence(|| reply::send(jvm, &frame.read().text().parse::<Anchor>()?))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_limitWithAnchor(
+    jvm: Jvm,
+    _: Class,
+    frame: Frame,
+    anchor: u64,
+) -> Bytes {
+    jvm.fence(|| {
+        send(
+            jvm,
+            read(&frame)?
+                .with_anchor(Anchor::from_bits(anchor).expect("Java has only valid anchors"))?,
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_clockSetWall(
+    jvm: Jvm,
+    _: Class,
+    clock: Handle<ManualClock>,
+    ns: u64,
+) {
+    jvm.run(|| clock.set_wall(Duration::from_nanos(ns)))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_clockWall(
+    jvm: Jvm,
+    _: Class,
+    clock: Handle<ManualClock>,
+) -> u64 {
+    jvm.run(|| self::clock(&clock).wall_ns(reply::nanos(clock.now())))
 }

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use floodweir::{
-    Charge, Decision, KeyCount, Limiter, ManualClock, MemoryBudget, OnFull, Outcome, Receipt, Turn,
+    Charge, Decision, Error, KeyCount, Limiter, ManualClock, MemoryBudget, OnFull, Outcome, Receipt,
 };
 use serde_json::{Value, json};
 use smallvec::SmallVec;
 
-use crate::boundary::{Bytes, Class, Handle, Jvm, Owned, optional};
+use crate::boundary::{Bytes, Class, Failure, Handle, Jvm, Owned, optional};
 use crate::frame::{Frame, Writer};
 use crate::limit;
 use crate::reply;
@@ -40,11 +40,16 @@ fn write(out: &mut Writer, index: usize, decision: &Decision) {
 }
 
 #[inline]
-fn leave(frame: &mut Frame, decision: &Decision) {
+pub fn leave(frame: &mut Frame, decision: &Decision) {
     write(&mut frame.split(DECISION_WORDS).0, 0, decision);
 }
 
-fn receipt(frame: &Frame) -> Receipt {
+#[cold]
+fn permit_needs_guard() -> Failure {
+    Failure::Argument("tryAcquire cannot release a concurrent limit's permit; use tryPermit".into())
+}
+
+pub fn receipt(frame: &Frame) -> Receipt {
     Receipt::from_words(frame.read().numbers())
 }
 
@@ -57,9 +62,10 @@ extern "system" fn Java_io_floodweir_Native_limiterNew(
     max_memory: u64,
     refuse: bool,
     clock: Handle<ManualClock>,
-) -> u64 {
+) -> Bytes {
     jvm.fence(|| {
-        let mut builder = Limiter::builder(limit::read(&frame)?)
+        let mut input = frame.read();
+        let mut builder = Limiter::builder(input.text().parse()?)
             .clock(limit::clock(&clock))
             .on_full(if refuse { OnFull::Refuse } else { OnFull::Evict });
         if let Some(keys) = optional(max_keys) {
@@ -68,7 +74,12 @@ extern "system" fn Java_io_floodweir_Native_limiterNew(
         if let Some(bytes) = optional(max_memory) {
             builder = builder.memory_budget(MemoryBudget::new(bytes.try_into()?));
         }
-        Ok(export_tracked(builder.build()?))
+        let made = match if input.flag() { builder.load(input.text()) } else { builder.build() } {
+            Ok(limiter) => Ok(export_tracked(limiter)),
+            Err(Error::StateFile(message) | Error::DamagedState(message)) => Err(message),
+            Err(error) => return Err(error.into()),
+        };
+        reply::send(jvm, &made)
     })
 }
 
@@ -89,7 +100,14 @@ extern "system" fn Java_io_floodweir_Native_tryAcquire(
     frame: Frame,
     cost: u64,
 ) -> bool {
-    jvm.run(|| limiter.check_cost(frame.read().bytes(), cost).is_allowed())
+    jvm.fence(|| {
+        let decision = limiter.check_cost(frame.read().bytes(), cost);
+        if decision.is_allowed() && decision.receipt().is_permit() {
+            limiter.release(decision.receipt());
+            return Err(permit_needs_guard());
+        }
+        Ok(decision.is_allowed())
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -144,27 +162,6 @@ extern "system" fn Java_io_floodweir_Native_checkAll(
             write(&mut out, index, &charge.decision());
         }
         refuser.map_or(-1, |index| index as i32)
-    })
-}
-
-/// Returns how long to sleep before asking again, or -1 if the frame has the decision.
-#[unsafe(no_mangle)]
-extern "system" fn Java_io_floodweir_Native_reserve(
-    jvm: Jvm,
-    _: Class,
-    limiter: Handle<Limiter>,
-    mut frame: Frame,
-    cost: u64,
-    max_wait_ns: u64,
-) -> i64 {
-    jvm.run(|| {
-        match limiter.reserve(frame.read().bytes(), cost, Duration::from_nanos(max_wait_ns)) {
-            Turn::Retry(sleep) => sleep.as_nanos().try_into().unwrap_or(i64::MAX),
-            Turn::Granted(decision) | Turn::Refused(decision) => {
-                leave(&mut frame, &decision);
-                -1
-            }
-        }
     })
 }
 

@@ -50,6 +50,7 @@ extern "system" fn Java_io_floodweir_Native_rulesNew(
     clock: Handle<ManualClock>,
     trust_private_proxies: bool,
     ignore_redis: bool,
+    ignore_state_file: bool,
     redis_uses_clock: bool,
     provider: Consumer,
 ) -> Bytes {
@@ -59,6 +60,7 @@ extern "system" fn Java_io_floodweir_Native_rulesNew(
         let options = Options {
             clock: limit::clock(&clock),
             ignore_redis,
+            ignore_state_file,
             redis_uses_clock,
             trust_private_proxies,
             application,

@@ -14,6 +14,6 @@ public enum Algorithm {
   SLIDING_LOG,
   /** A count that starts over at each boundary of a civil day, week, month or year. */
   CALENDAR,
-  /** A count of the calls that have begun and not ended. */
+  /** A count of the calls that have begun and not ended. See {@link Permit}. */
   CONCURRENT
 }

@@ -62,19 +62,32 @@ public abstract sealed class Decision permits LocalDecision, SharedDecision {
     return Arguments.duration(delayNanos);
   }
 
-  final long delayNanos() {
-    return delayNanos;
-  }
-
   /** Takes the receipt, and says whether it was still there: a second refund would create quota. */
   final synchronized boolean spend(Handle limiter) {
-    if (limiter != issuer) {
-      throw new IllegalArgumentException("This decision was made by another limiter");
-    }
+    checkIssuer(limiter);
     boolean fresh = !spent;
     spent = true;
     return fresh;
   }
+
+  final void checkIssuer(Handle limiter) {
+    if (limiter != issuer) {
+      throw new IllegalArgumentException("This decision was made by another limiter");
+    }
+  }
+
+  /** Releases the permits that it holds. */
+  final void release() {
+    if (isAllowed() && spend(issuer)) {
+      try (Frame frame = issuer.enterIfOpen()) {
+        if (frame != null) {
+          release(issuer.address, putReceipt(frame).address());
+        }
+      }
+    }
+  }
+
+  abstract void release(long limiter, long receipt);
 
   abstract Frame putReceipt(Frame frame);
 

@@ -40,10 +40,19 @@ final class Handle {
 
   /** Starts a call. The object lives until the frame is closed. */
   Frame enter() {
+    Frame frame = enterIfOpen();
+    if (frame == null) {
+      throw closedError();
+    }
+    return frame;
+  }
+
+  /** As {@link #enter}, or null once the object is closed. */
+  Frame enterIfOpen() {
     Frame frame = Frames.claim(tag);
     if (closed) {
       frame.close();
-      throw closedError();
+      return null;
     }
     Reference.reachabilityFence(this);
     return frame;

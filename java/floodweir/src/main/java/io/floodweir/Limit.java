@@ -1,13 +1,17 @@
 package io.floodweir;
 
 import java.time.Duration;
+import java.time.temporal.ChronoUnit;
+import java.util.Objects;
+import java.util.Optional;
 
 /**
  * How much may pass in how long. Immutable.
  *
  * <p>It is spelt {@code [algorithm] AMOUNT/PERIOD [burst B | queue Q]}, as in {@code 100/m}, {@code
- * 50/s burst 100}, {@code leaky-bucket 10/s queue 20} or {@code sliding-log 5/15m}. Every factory
- * refuses a bad limit with an {@link IllegalArgumentException} that says what to change.
+ * 50/s burst 100}, {@code leaky-bucket 10/s queue 20} or {@code sliding-log 5/15m}; as {@code
+ * calendar AMOUNT/UNIT [from DATE] [in ZONE]}; or as {@code concurrent N}. Every factory refuses a
+ * bad limit with an {@link IllegalArgumentException} that says what to change.
  */
 public final class Limit {
   private final String spelling;
@@ -15,6 +19,7 @@ public final class Limit {
   private final long amount;
   private final Duration period;
   private final long capacity;
+  private final Anchor anchor;
 
   Limit(byte[] result) {
     Reply reply = new Reply(result);
@@ -23,6 +28,7 @@ public final class Limit {
     amount = reply.number();
     period = reply.duration();
     capacity = reply.number();
+    anchor = reply.optional(Anchor::new).orElse(null);
   }
 
   /** Reads a limit's spelling. Letter case and extra spaces do not matter. */
@@ -66,6 +72,24 @@ public final class Limit {
     return of(Algorithm.SLIDING_LOG, amount, period);
   }
 
+  /** A {@link Algorithm#CALENDAR} limit in UTC, whose unit is days, weeks, months or years. */
+  public static Limit calendar(long amount, ChronoUnit unit) {
+    return of(Algorithm.CALENDAR, amount, unit.getDuration());
+  }
+
+  /** At most this many permits held at once. */
+  public static Limit concurrent(long permits) {
+    return of(Algorithm.CONCURRENT, permits, Duration.ZERO);
+  }
+
+  /** This calendar limit with its windows counted from that date, in its zone. */
+  public Limit withAnchor(Anchor anchor) {
+    long bits = Anchor.bits(Objects.requireNonNull(anchor, "anchor"));
+    try (Frame frame = Frames.claim(Frames.NO_HANDLE)) {
+      return new Limit(Native.limitWithAnchor(frame.put(spelling).address(), bits));
+    }
+  }
+
   /** This token bucket with another capacity. */
   public Limit withBurst(long burst) {
     Arguments.notNegative("burst", burst);
@@ -92,7 +116,7 @@ public final class Limit {
     return amount;
   }
 
-  /** The time in which the amount passes. */
+  /** The time in which the amount passes: a calendar unit's mean length, and zero for permits. */
   public Duration period() {
     return period;
   }
@@ -100,6 +124,11 @@ public final class Limit {
   /** The largest cost that can ever pass. */
   public long capacity() {
     return capacity;
+  }
+
+  /** The date and zone from which a calendar limit's windows are counted. */
+  public Optional<Anchor> anchor() {
+    return Optional.ofNullable(anchor);
   }
 
   @Override

@@ -1,9 +1,14 @@
 package io.floodweir;
 
+import java.io.IOException;
+import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
 import java.util.Objects;
+import java.util.Optional;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
 
 /**
  * Holds one {@link Limit} for each of many keys, in bounded native memory. Thread-safe.
@@ -18,6 +23,7 @@ import java.util.concurrent.CompletableFuture;
  */
 public final class Limiter implements AutoCloseable {
   private final Handle handle;
+  private final Set<Wait> waits = ConcurrentHashMap.newKeySet();
 
   private Limiter(long address) {
     handle = new Handle("This limiter", address, Native::limiterFree);
@@ -46,6 +52,8 @@ public final class Limiter implements AutoCloseable {
   /**
    * Charges the key if the cost passes. This allocates nothing. It cannot tell a leaky bucket's
    * delay: use {@link #check(String, long)} or {@link #acquire(String, long, Duration)} for that.
+   *
+   * @throws IllegalArgumentException in place of taking a permit, which it could not release
    */
   public boolean tryAcquire(String key, long cost) {
     try (Frame frame = handle.enter()) {
@@ -91,6 +99,33 @@ public final class Limiter implements AutoCloseable {
     }
   }
 
+  /**
+   * As {@link #check(String, long)}, for a key with its own billing date. That replaces a calendar
+   * limit's {@code from} and {@code in}, unless it is null.
+   */
+  public Decision check(String key, long cost, Anchor anchor) {
+    if (anchor == null) {
+      return check(key, cost);
+    }
+    try (Frame frame = handle.enter()) {
+      Native.checkAnchored(
+          handle.address, frame.put(key).address(), Arguments.cost(cost), Anchor.bits(anchor));
+      return new LocalDecision(handle, frame);
+    }
+  }
+
+  /** As {@link #check(String, long, Anchor)}. */
+  public Decision check(byte[] key, long cost, Anchor anchor) {
+    if (anchor == null) {
+      return check(key, cost);
+    }
+    try (Frame frame = handle.enter()) {
+      Native.checkAnchored(
+          handle.address, frame.put(key).address(), Arguments.cost(cost), Anchor.bits(anchor));
+      return new LocalDecision(handle, frame);
+    }
+  }
+
   /** The outcome that a check would have, with the key's figures as they stand. Charges nothing. */
   public Decision peek(String key, long cost) {
     return peek(Key.of(key), cost);
@@ -110,17 +145,17 @@ public final class Limiter implements AutoCloseable {
 
   /**
    * Waits up to {@code maxWait} for the cost to pass. A wait that cannot succeed in that time is
-   * refused at once. The bucket algorithms serve callers in order.
+   * refused at once. Callers are served in order, and a pause holds them.
    *
    * @throws InterruptedException after giving the turn back, if nobody has queued behind it
    */
   public Decision acquire(String key, long cost, Duration maxWait) throws InterruptedException {
-    return new Wait(handle, Key.of(key), cost, maxWait).block();
+    return new Wait(handle, waits).block(Key.of(key), cost, maxWait);
   }
 
   /** As {@link #acquire(String, long, Duration)}. */
   public Decision acquire(byte[] key, long cost, Duration maxWait) throws InterruptedException {
-    return new Wait(handle, Key.of(key), cost, maxWait).block();
+    return new Wait(handle, waits).block(Key.of(key), cost, maxWait);
   }
 
   /**
@@ -128,12 +163,120 @@ public final class Limiter implements AutoCloseable {
    * gives the turn back.
    */
   public CompletableFuture<Decision> acquireAsync(String key, long cost, Duration maxWait) {
-    return new Wait(handle, Key.of(key), cost, maxWait).future();
+    return new Wait(handle, waits).future(Key.of(key), cost, maxWait);
   }
 
   /** As {@link #acquireAsync(String, long, Duration)}. */
   public CompletableFuture<Decision> acquireAsync(byte[] key, long cost, Duration maxWait) {
-    return new Wait(handle, Key.of(key), cost, maxWait).future();
+    return new Wait(handle, waits).future(Key.of(key), cost, maxWait);
+  }
+
+  /** Takes one permit of a {@code concurrent} limit, if one is free. */
+  public Permit tryPermit(String key) {
+    return new Permit(check(key, 1));
+  }
+
+  /**
+   * Waits up to {@code maxWait} for so many permits, as {@link #acquire(String, long, Duration)}
+   * does.
+   */
+  public Permit awaitPermit(String key, long permits, Duration maxWait)
+      throws InterruptedException {
+    return new Permit(acquire(key, permits, maxWait));
+  }
+
+  /** The guard for the permits of any of this limiter's decisions. */
+  public Permit hold(Decision decision) {
+    decision.checkIssuer(handle);
+    return new Permit(decision);
+  }
+
+  /** What the key has used, by its billing date unless that is null. Charges nothing. */
+  public Usage usage(String key, Anchor anchor) {
+    return usage(Key.of(key), anchor);
+  }
+
+  /** As {@link #usage(String, Anchor)}. */
+  public Usage usage(byte[] key, Anchor anchor) {
+    return usage(Key.of(key), anchor);
+  }
+
+  private Usage usage(Key key, Anchor anchor) {
+    try (Frame frame = handle.enter()) {
+      return new Reply(
+              Native.usage(handle.address, key.putInto(frame).address(), Anchor.bits(anchor)))
+          .as(Usage.class);
+    }
+  }
+
+  /**
+   * Adds an amount to the key's current calendar or fixed window, even past the capacity. It lapses
+   * with the window. The billing date may be null.
+   *
+   * @throws IllegalArgumentException under any other limit, or if there is no room for it
+   */
+  public void grant(String key, long amount, Anchor anchor) {
+    grant(Key.of(key), amount, anchor);
+  }
+
+  /** As {@link #grant(String, long, Anchor)}. */
+  public void grant(byte[] key, long amount, Anchor anchor) {
+    grant(Key.of(key), amount, anchor);
+  }
+
+  private void grant(Key key, long amount, Anchor anchor) {
+    Arguments.notNegative("amount", amount);
+    try (Frame frame = handle.enter()) {
+      Native.grant(handle.address, key.putInto(frame).address(), amount, Anchor.bits(anchor));
+    }
+  }
+
+  /**
+   * Holds the key's calls, queued ones included, for up to 366 days. Pauses overlap, and do not add
+   * up.
+   */
+  public void pause(String key, Duration length) {
+    pause(Key.of(key), length);
+  }
+
+  /** As {@link #pause(String, Duration)}. */
+  public void pause(byte[] key, Duration length) {
+    pause(Key.of(key), length);
+  }
+
+  private void pause(Key key, Duration length) {
+    long nanos = Arguments.nanos("length", length);
+    try (Frame frame = handle.enter()) {
+      Native.pause(handle.address, key.putInto(frame).address(), nanos);
+    }
+  }
+
+  /** What is left of the key's pause. */
+  public Optional<Duration> pausedFor(String key) {
+    return pausedFor(Key.of(key));
+  }
+
+  /** As {@link #pausedFor(String)}. */
+  public Optional<Duration> pausedFor(byte[] key) {
+    return pausedFor(Key.of(key));
+  }
+
+  private Optional<Duration> pausedFor(Key key) {
+    try (Frame frame = handle.enter()) {
+      return new Reply(Native.pausedFor(handle.address, key.putInto(frame).address()))
+          .optional(Reply::duration);
+    }
+  }
+
+  /**
+   * Writes every key's count, debt, grant and pause to a file, for {@link Builder#load}. Calls go
+   * on meanwhile. The file is replaced in one step, and only its owner can read it.
+   */
+  public void save(Path file) throws IOException {
+    try (Frame frame = handle.enter()) {
+      new Reply(Native.save(handle.address, frame.put(file.toFile().getPath()).address()))
+          .orIoError();
+    }
   }
 
   /** Describes a call to this limiter, for {@link #checkAll}. */
@@ -181,7 +324,7 @@ public final class Limiter implements AutoCloseable {
     }
   }
 
-  /** Forgets what the key has used. */
+  /** Forgets what the key has used, drops its grant and ends its pause. */
   public void reset(String key) {
     reset(Key.of(key));
   }
@@ -249,12 +392,12 @@ public final class Limiter implements AutoCloseable {
 
   /**
    * Frees the limiter's memory before it returns. Calls that are under way finish, and later ones
-   * throw {@link IllegalStateException}. A limiter that is never closed is freed once it has been
-   * garbage collected.
+   * throw {@link IllegalStateException}, as do those that wait, once they wake. A limiter that is
+   * never closed is freed once it has been garbage collected.
    */
   @Override
   public void close() {
-    handle.close();
+    handle.close(limiter -> waits.forEach(Wait::free));
   }
 
   /** The settings of a {@link Limiter}. */
@@ -295,11 +438,28 @@ public final class Limiter implements AutoCloseable {
 
     /** Makes the limiter. */
     public Limiter build() {
+      // Only a file can make the result an error.
+      Reply made = make(null);
+      made.flag();
+      return new Limiter(made.number());
+    }
+
+    /**
+     * Makes the limiter with the keys that {@link Limiter#save} wrote, or with none if there is no
+     * file. Time has passed for them since.
+     *
+     * @throws IOException if the file is damaged or cannot be read. It is left as it is.
+     */
+    public Limiter load(Path file) throws IOException {
+      return new Limiter(make(file.toFile().getPath()).orIoError().number());
+    }
+
+    private Reply make(String file) {
       try (Frame frame = ManualClock.enter(clock)) {
-        long spelling = frame.put(limit.toString()).address();
+        long texts = frame.put(limit.toString()).put(file != null).putOrEmpty(file).address();
         boolean refuse = onFull == OnFull.REFUSE;
-        return new Limiter(
-            Native.limiterNew(spelling, maxKeys, maxMemory, refuse, ManualClock.address(clock)));
+        return new Reply(
+            Native.limiterNew(texts, maxKeys, maxMemory, refuse, ManualClock.address(clock)));
       }
     }
   }

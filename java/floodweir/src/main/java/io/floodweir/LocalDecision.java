@@ -31,8 +31,19 @@ final class LocalDecision extends Decision {
     receipt4 = word(words, at, 9);
   }
 
+  /** The decision in the frame, with the delay that its caller has waited out. */
+  static LocalDecision afterDelay(Handle issuer, Frame frame, long delayNanos) {
+    Frame.LONGS.set(frame.buffer(), Frame.START + 4 * Long.BYTES, delayNanos);
+    return new LocalDecision(issuer, frame);
+  }
+
   private static long word(ByteBuffer words, int at, int index) {
     return (long) Frame.LONGS.get(words, at + index * Long.BYTES);
+  }
+
+  @Override
+  void release(long limiter, long receipt) {
+    Native.release(limiter, receipt);
   }
 
   @Override

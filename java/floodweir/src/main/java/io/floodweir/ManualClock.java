@@ -36,6 +36,20 @@ public final class ManualClock {
     return Instant.EPOCH.plusNanos(handle.call(Native::clockNow));
   }
 
+  /**
+   * Sets the wall clock, as an operator would. No time passes, so only calendar and fixed windows
+   * notice. It keeps its distance from {@link #now} when the clock moves on.
+   */
+  public void setWallTime(Instant time) {
+    long nanos = nanos(time);
+    handle.run(clock -> Native.clockSetWall(clock, nanos));
+  }
+
+  /** What the wall clock shows: {@link #now}, unless it has been set. */
+  public Instant wallTime() {
+    return Instant.EPOCH.plusNanos(handle.call(Native::clockWall));
+  }
+
   /** Starts a call that is given this clock's {@link #address}. Null is the system clock. */
   static Frame enter(ManualClock clock) {
     return clock == null ? Frames.claim(Frames.NO_HANDLE) : clock.handle.enter();

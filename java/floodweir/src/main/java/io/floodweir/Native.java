@@ -43,6 +43,10 @@ final class Native {
 
   static native byte[] limitWithQueue(long frame, long queue);
 
+  static native byte[] limitWithAnchor(long frame, long anchor);
+
+  static native byte[] anchorParse(long frame);
+
   static native long clockNew(long nanos);
 
   static native void clockSet(long clock, long nanos);
@@ -51,10 +55,14 @@ final class Native {
 
   static native long clockNow(long clock);
 
+  static native void clockSetWall(long clock, long nanos);
+
+  static native long clockWall(long clock);
+
   static native void clockFree(long clock);
 
   // limiter.rs
-  static native long limiterNew(
+  static native byte[] limiterNew(
       long frame, long maxKeys, long maxMemory, boolean refuse, long clock);
 
   static native void limiterFree(long limiter);
@@ -66,8 +74,6 @@ final class Native {
   static native void peek(long limiter, long frame, long cost);
 
   static native int checkAll(long frame, int count, boolean peek);
-
-  static native long reserve(long limiter, long frame, long cost, long maxWaitNanos);
 
   static native void cancel(long limiter, long frame);
 
@@ -91,6 +97,40 @@ final class Native {
 
   static native byte[] mostDenied(long limiter);
 
+  // wait.rs
+  static native long waitBegin(long limiter, long frame, long cost, long maxWaitNanos);
+
+  static native boolean waitStep(long wait, long frame);
+
+  static native void waitOnWoken(long wait, Consumer<byte[]> later);
+
+  static native void waitFree(long wait);
+
+  // quota.rs
+  static native void checkAnchored(long limiter, long frame, long cost, long anchor);
+
+  static native byte[] usage(long limiter, long frame, long anchor);
+
+  static native void grant(long limiter, long frame, long amount, long anchor);
+
+  static native void pause(long limiter, long frame, long nanos);
+
+  static native byte[] pausedFor(long limiter, long frame);
+
+  static native byte[] save(long limiter, long frame);
+
+  static native void release(long limiter, long frame);
+
+  static native byte[] sharedCheckAnchored(long limiter, long frame, Consumer<byte[]> later);
+
+  static native byte[] sharedUsage(long limiter, long frame, Consumer<byte[]> later);
+
+  static native byte[] sharedGrant(long limiter, long frame, Consumer<byte[]> later);
+
+  static native byte[] sharedPause(long limiter, long frame, Consumer<byte[]> later);
+
+  static native void sharedRelease(long limiter, long frame);
+
   // rules.rs
   static native byte[] configSchema();
 
@@ -101,6 +141,7 @@ final class Native {
       long clock,
       boolean trustPrivate,
       boolean ignoreRedis,
+      boolean ignoreStateFile,
       boolean redisUsesClock,
       Consumer<byte[]> credentials);
 

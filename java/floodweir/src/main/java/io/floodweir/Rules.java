@@ -280,6 +280,7 @@ public final class Rules implements AutoCloseable {
     private String application;
     private boolean trustPrivateProxies;
     private boolean ignoreRedis;
+    private boolean ignoreStateFile;
     private boolean redisUsesClock;
     private CredentialsProvider credentials;
 
@@ -326,6 +327,12 @@ public final class Rules implements AutoCloseable {
       return this;
     }
 
+    /** Neither loads nor saves, even if there is a {@code state-file}. */
+    public Builder ignoreStateFile(boolean ignore) {
+      this.ignoreStateFile = ignore;
+      return this;
+    }
+
     /**
      * Loads the rules.
      *
@@ -345,6 +352,7 @@ public final class Rules implements AutoCloseable {
                 time,
                 trustPrivateProxies,
                 ignoreRedis,
+                ignoreStateFile,
                 redisUsesClock,
                 CredentialsRelay.of(credentials));
       }

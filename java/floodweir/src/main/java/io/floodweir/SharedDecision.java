@@ -21,12 +21,16 @@ public final class SharedDecision extends Decision {
 
   private final Source source;
   private final boolean degradedRefusal;
+  private final boolean paused;
+  private final boolean holdsPermits;
   private final Reply receipt;
 
   SharedDecision(Handle issuer, Reply r) {
     super(issuer, r.number(), r.number(), r.number(), r.number(), r.number());
     source = SOURCES[r.integer()];
     degradedRefusal = r.flag();
+    paused = r.flag();
+    holdsPermits = r.flag() && isAllowed();
     receipt = r;
   }
 
@@ -46,6 +50,20 @@ public final class SharedDecision extends Decision {
    */
   public boolean isDegradedRefusal() {
     return degradedRefusal;
+  }
+
+  /** Whether the call was refused because its key is {@link SharedLimiter#pause paused}. */
+  public boolean isPaused() {
+    return paused;
+  }
+
+  boolean holdsPermits() {
+    return holdsPermits;
+  }
+
+  @Override
+  void release(long limiter, long receipt) {
+    Native.sharedRelease(limiter, receipt);
   }
 
   /** Called once at most, so it can read the rest of the reply. */

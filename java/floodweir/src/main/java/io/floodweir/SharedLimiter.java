@@ -19,14 +19,26 @@ public final class SharedLimiter implements AutoCloseable {
     handle = new Handle("This limiter", address, Native::sharedFree);
   }
 
-  /** Charges the key 1 if that passes. */
+  /**
+   * Charges the key 1 if that passes. It throws in place of taking a permit, which it could not
+   * release.
+   */
   public boolean tryAcquire(String key) {
-    return check(key, 1).isAllowed();
+    return withoutPermit(check(key, 1));
   }
 
   /** As {@link #tryAcquire(String)}. */
   public boolean tryAcquire(byte[] key) {
-    return check(key, 1).isAllowed();
+    return withoutPermit(check(key, 1));
+  }
+
+  private static boolean withoutPermit(SharedDecision decision) {
+    if (decision.holdsPermits()) {
+      decision.release();
+      throw new IllegalArgumentException(
+          "tryAcquire cannot release a concurrent limit's permit; use tryPermit");
+    }
+    return decision.isAllowed();
   }
 
   /** Charges the key 1 if that passes, and tells how the key stands. */
@@ -61,12 +73,128 @@ public final class SharedLimiter implements AutoCloseable {
 
   /** As {@link #check(String, long)}, without holding a thread. */
   public CompletableFuture<SharedDecision> checkAsync(String key, long cost) {
-    return ask(Key.of(key), cost, false).read(this::decision);
+    return charged(ask(Key.of(key), cost, false));
   }
 
   /** As {@link #checkAsync(String, long)}. */
   public CompletableFuture<SharedDecision> checkAsync(byte[] key, long cost) {
-    return ask(Key.of(key), cost, false).read(this::decision);
+    return charged(ask(Key.of(key), cost, false));
+  }
+
+  /**
+   * As {@link #check(String, long)}, for a key with its own billing date. That replaces a calendar
+   * limit's {@code from} and {@code in}, unless it is null.
+   */
+  public SharedDecision check(String key, long cost, Anchor anchor) {
+    return decision(new Reply(ask(Key.of(key), cost, anchor).join()));
+  }
+
+  /** As {@link #check(String, long, Anchor)}. */
+  public SharedDecision check(byte[] key, long cost, Anchor anchor) {
+    return decision(new Reply(ask(Key.of(key), cost, anchor).join()));
+  }
+
+  /** As {@link #check(String, long, Anchor)}, without holding a thread. */
+  public CompletableFuture<SharedDecision> checkAsync(String key, long cost, Anchor anchor) {
+    return charged(ask(Key.of(key), cost, anchor));
+  }
+
+  /** As {@link #checkAsync(String, long, Anchor)}. */
+  public CompletableFuture<SharedDecision> checkAsync(byte[] key, long cost, Anchor anchor) {
+    return charged(ask(Key.of(key), cost, anchor));
+  }
+
+  private Later ask(Key key, long cost, Anchor anchor) {
+    return anchor == null
+        ? ask(key, cost, false)
+        : handle.ask(
+            frame -> key.putInto(frame).put(Arguments.cost(cost)).put(Anchor.bits(anchor)),
+            Native::sharedCheckAnchored);
+  }
+
+  /**
+   * A caller that has cancelled would never release its permits, and this node would renew them.
+   */
+  private CompletableFuture<SharedDecision> charged(Later answer) {
+    CompletableFuture<SharedDecision> result = new CompletableFuture<>();
+    answer
+        .read(this::decision)
+        .whenComplete(
+            (decision, error) -> {
+              if (error != null) {
+                result.completeExceptionally(error);
+              } else if (!result.complete(decision)) {
+                decision.release();
+              }
+            });
+    return result;
+  }
+
+  /** Takes one permit of a {@code concurrent} limit, if one is free in the fleet. */
+  public Permit tryPermit(String key) {
+    return new Permit(check(key, 1));
+  }
+
+  /** The guard for the permits of any of this limiter's decisions. Close it before the limiter. */
+  public Permit hold(SharedDecision decision) {
+    decision.checkIssuer(handle);
+    return new Permit(decision);
+  }
+
+  /** As {@link Limiter#usage(String, Anchor)}. */
+  public CompletableFuture<Usage> usage(String key, Anchor anchor) {
+    return usage(Key.of(key), anchor);
+  }
+
+  /** As {@link #usage(String, Anchor)}. */
+  public CompletableFuture<Usage> usage(byte[] key, Anchor anchor) {
+    return usage(Key.of(key), anchor);
+  }
+
+  private CompletableFuture<Usage> usage(Key key, Anchor anchor) {
+    return handle
+        .ask(frame -> key.putInto(frame).put(Anchor.bits(anchor)), Native::sharedUsage)
+        .read(reply -> reply.as(Usage.class));
+  }
+
+  /**
+   * As {@link Limiter#grant(String, long, Anchor)}. The result is false if Redis did not confirm.
+   * It may then still have been made, so read the usage before you grant again.
+   */
+  public CompletableFuture<Boolean> grant(String key, long amount, Anchor anchor) {
+    return grant(Key.of(key), amount, anchor);
+  }
+
+  /** As {@link #grant(String, long, Anchor)}. */
+  public CompletableFuture<Boolean> grant(byte[] key, long amount, Anchor anchor) {
+    return grant(Key.of(key), amount, anchor);
+  }
+
+  private CompletableFuture<Boolean> grant(Key key, long amount, Anchor anchor) {
+    Arguments.notNegative("amount", amount);
+    return handle
+        .ask(frame -> key.putInto(frame).put(amount).put(Anchor.bits(anchor)), Native::sharedGrant)
+        .read(Reply::flag);
+  }
+
+  /**
+   * As {@link Limiter#pause(String, Duration)}, on every node. The result is false if Redis did not
+   * confirm, and the pause may then hold on this node alone.
+   */
+  public CompletableFuture<Boolean> pause(String key, Duration length) {
+    return pause(Key.of(key), length);
+  }
+
+  /** As {@link #pause(String, Duration)}. */
+  public CompletableFuture<Boolean> pause(byte[] key, Duration length) {
+    return pause(Key.of(key), length);
+  }
+
+  private CompletableFuture<Boolean> pause(Key key, Duration length) {
+    long nanos = Arguments.nanos("length", length);
+    return handle
+        .ask(frame -> key.putInto(frame).put(nanos), Native::sharedPause)
+        .read(Reply::flag);
   }
 
   /** The outcome that a check would have, with the key's figures as they stand. Charges nothing. */
@@ -108,12 +236,12 @@ public final class SharedLimiter implements AutoCloseable {
 
   /** As {@link #reserve(String, long, Duration)}, without holding a thread. */
   public CompletableFuture<SharedDecision> reserveAsync(String key, long cost, Duration maxWait) {
-    return askTurn(Key.of(key), cost, maxWait).read(this::decision);
+    return charged(askTurn(Key.of(key), cost, maxWait));
   }
 
   /** As {@link #reserveAsync(String, long, Duration)}. */
   public CompletableFuture<SharedDecision> reserveAsync(byte[] key, long cost, Duration maxWait) {
-    return askTurn(Key.of(key), cost, maxWait).read(this::decision);
+    return charged(askTurn(Key.of(key), cost, maxWait));
   }
 
   private Later askTurn(Key key, long cost, Duration maxWait) {
@@ -172,11 +300,7 @@ public final class SharedLimiter implements AutoCloseable {
   }
 
   private CompletableFuture<Boolean> reset(Key key) {
-    Later later = new Later();
-    try (Frame frame = handle.enter()) {
-      later.orNow(Native.sharedReset(handle.address, key.putInto(frame).address(), later));
-    }
-    return later.read(Reply::flag);
+    return handle.ask(key::putInto, Native::sharedReset).read(Reply::flag);
   }
 
   /** The limit in force on this node. */

@@ -1,104 +1,166 @@
 package io.floodweir;
 
 import java.time.Duration;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutionException;
 import java.util.concurrent.locks.LockSupport;
 
-/** One caller's wait for its turn. The engine says how long to sleep, and Java sleeps. */
+/**
+ * One caller's wait for a turn or a permit. The engine takes the steps, and Java sleeps in between.
+ *
+ * <p>The native wait borrows its limiter. So it is used only inside one of the limiter's frames,
+ * and is in the limiter's set of open waits, which a close frees first.
+ */
 final class Wait {
-  private final Handle limiter;
-  private final Key key;
-  private final long cost;
-  private final long maxWaitNanos;
-  private final long start = System.nanoTime();
+  /** In place of the time to sleep: the engine will say when. */
+  private static final long QUEUE = -1;
 
-  Wait(Handle limiter, Key key, long cost, Duration maxWait) {
+  private final Handle limiter;
+  private final Set<Wait> open;
+
+  private long address;
+  private long sleepNanos;
+  private long sleptNanos;
+  private Later woken;
+  private Decision decision;
+  private volatile CompletableFuture<?> signal;
+
+  Wait(Handle limiter, Set<Wait> open) {
     this.limiter = limiter;
-    this.key = key;
-    this.cost = Arguments.cost(cost);
-    this.maxWaitNanos = Arguments.nanos("maxWait", maxWait);
+    this.open = open;
   }
 
-  /** Sleep, and then take the decision, or ask again if there is none. */
-  private record Turn(long sleepNanos, Decision decision) {}
-
-  Decision block() throws InterruptedException {
+  Decision block(Key key, long cost, Duration maxWait) throws InterruptedException {
     if (Thread.interrupted()) {
       throw new InterruptedException();
     }
-    for (Turn turn = reserve(maxWaitNanos); ; turn = reserve(timeLeft())) {
-      long end = System.nanoTime() + turn.sleepNanos;
-      for (long left = turn.sleepNanos; left > 0; left = end - System.nanoTime()) {
-        LockSupport.parkNanos(this, left);
-        if (Thread.interrupted()) {
-          giveBack(turn);
-          throw new InterruptedException();
+    try {
+      for (begin(key, cost, maxWait); decision == null; step()) {
+        if (sleepNanos == QUEUE) {
+          woken.get();
+        } else {
+          sleep();
         }
       }
-      if (turn.decision != null) {
-        return turn.decision;
+      return decision;
+    } catch (ExecutionException e) {
+      throw new AssertionError("signals never fail", e);
+    } finally {
+      if (decision == null) {
+        abandon();
       }
     }
   }
 
-  CompletableFuture<Decision> future() {
+  // Thread.sleep rounds to milliseconds before Java 21.
+  private void sleep() throws InterruptedException {
+    long end = System.nanoTime() + sleepNanos;
+    for (long left = sleepNanos; left > 0; left = end - System.nanoTime()) {
+      LockSupport.parkNanos(this, left);
+      if (Thread.interrupted()) {
+        throw new InterruptedException();
+      }
+    }
+  }
+
+  CompletableFuture<Decision> future(Key key, long cost, Duration maxWait) {
+    begin(key, cost, maxWait);
+    if (decision != null) {
+      return CompletableFuture.completedFuture(decision);
+    }
     CompletableFuture<Decision> result = new CompletableFuture<>();
-    follow(reserve(maxWaitNanos), result);
+    follow(result);
+    result.whenComplete(
+        (done, error) -> {
+          abandon();
+          signal.cancel(false);
+        });
     return result;
   }
 
-  private void follow(Turn turn, CompletableFuture<Decision> result) {
-    if (turn.sleepNanos == 0) {
-      wake(turn, result);
-      return;
+  private void follow(CompletableFuture<Decision> result) {
+    CompletableFuture<?> next = sleepNanos == QUEUE ? woken : Async.timer(sleepNanos);
+    signal = next;
+    next.thenRunAsync(() -> wake(result), Async.POOL);
+    if (result.isDone()) {
+      next.cancel(false);
     }
-    CompletableFuture<byte[]> timer = Async.timer(turn.sleepNanos);
-    timer.thenRunAsync(() -> wake(turn, result), Async.POOL);
-    result.whenComplete(
-        (decision, error) -> {
-          if (timer.cancel(false)) {
-            giveBack(turn);
-          }
-        });
   }
 
-  private void wake(Turn turn, CompletableFuture<Decision> result) {
+  private void wake(CompletableFuture<Decision> result) {
     try {
-      if (turn.decision != null) {
-        if (!result.complete(turn.decision)) {
-          giveBack(turn);
+      if (!step()) {
+        return;
+      }
+      if (decision == null) {
+        follow(result);
+      } else if (!result.complete(decision)) {
+        try (Frame frame = limiter.enter()) {
+          Native.cancel(limiter.address, decision.putReceipt(frame).address());
         }
-      } else if (!result.isDone()) {
-        follow(reserve(timeLeft()), result);
       }
     } catch (RuntimeException e) {
       result.completeExceptionally(e);
     }
   }
 
-  private long timeLeft() {
-    return Math.max(0, maxWaitNanos - (System.nanoTime() - start));
-  }
-
-  private Turn reserve(long waitNanos) {
+  private void begin(Key key, long cost, Duration maxWait) {
+    Arguments.cost(cost);
+    long nanos = Arguments.nanos("maxWait", maxWait);
     try (Frame frame = limiter.enter()) {
-      long retry = Native.reserve(limiter.address, key.putInto(frame).address(), cost, waitNanos);
-      if (retry >= 0) {
-        return new Turn(retry, null);
+      address = Native.waitBegin(limiter.address, key.putInto(frame).address(), cost, nanos);
+      if (address == 0) {
+        decision = new LocalDecision(limiter, frame);
+      } else {
+        open.add(this);
+        prepareSleep(frame);
       }
-      Decision decision = new LocalDecision(limiter, frame);
-      return new Turn(decision.delayNanos(), decision);
     }
   }
 
-  private void giveBack(Turn turn) {
-    if (turn.decision == null) {
-      return;
-    }
+  /** Returns false if the wait was abandoned. */
+  private synchronized boolean step() {
     try (Frame frame = limiter.enter()) {
-      Native.cancel(limiter.address, turn.decision.putReceipt(frame).address());
-    } catch (IllegalStateException closed) {
-      // A closed limiter has no queue to leave.
+      if (address == 0) {
+        return false;
+      }
+      if (Native.waitStep(address, frame.address())) {
+        decision = LocalDecision.afterDelay(limiter, frame, sleptNanos);
+        free();
+      } else {
+        prepareSleep(frame);
+      }
+      return true;
+    }
+  }
+
+  private void prepareSleep(Frame frame) {
+    sleepNanos = frame.word(0);
+    if (sleepNanos == QUEUE) {
+      woken = new Later();
+      Native.waitOnWoken(address, woken);
+    } else {
+      sleptNanos += sleepNanos;
+    }
+  }
+
+  /** Gives back the turn, or the place in the queue. */
+  private synchronized void abandon() {
+    try (Frame frame = limiter.enterIfOpen()) {
+      if (frame != null) {
+        free();
+      }
+    }
+  }
+
+  /** Call it inside a frame, or while the limiter closes. It wakes a caller in the queue. */
+  void free() {
+    long freed = address;
+    if (freed != 0) {
+      address = 0;
+      open.remove(this);
+      Native.waitFree(freed);
     }
   }
 }

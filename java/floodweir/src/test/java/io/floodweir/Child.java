@@ -60,6 +60,10 @@ final class Child {
     for (int i = 0; i < 100; i++) {
       threads.submit(() -> slow.acquire("k", 1, Duration.ofDays(30)));
     }
+    Limiter permits = Limiter.of("concurrent 1");
+    for (int i = 0; i < 100; i++) {
+      threads.submit(() -> permits.awaitPermit("k", 1, Duration.ofDays(30)));
+    }
     AtomicLong allowed = new AtomicLong();
     CountDownLatch done = new CountDownLatch(20_000);
     for (int i = 0; i < 20_000; i++) {
