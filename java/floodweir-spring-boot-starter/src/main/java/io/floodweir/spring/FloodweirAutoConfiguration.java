@@ -44,6 +44,7 @@ public final class FloodweirAutoConfiguration {
     Rules.Builder rules =
         Rules.builder(EnvironmentRules.read(environment, beans, List.of()))
             .application(environment.getProperty("spring.application.name"))
+            .ignoreStateFile(beans.containsBean(TestSliceAutoConfiguration.class.getName()))
             .trustPrivateProxies(ForwardHeaders.areHandled(environment));
     clock.ifAvailable(rules::clock);
     new RedisSettings(environment, beans).credentials().ifPresent(rules::credentials);

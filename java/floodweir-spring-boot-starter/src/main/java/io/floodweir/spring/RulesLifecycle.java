@@ -6,7 +6,9 @@ import org.springframework.context.SmartLifecycle;
 import org.springframework.context.support.DefaultLifecycleProcessor;
 import org.springframework.core.SpringProperties;
 
-/** Has no connection to Redis while the context is stopped, as a CRaC checkpoint needs. */
+/**
+ * Holds neither Redis nor the state file while the context is stopped, as a CRaC checkpoint needs.
+ */
 final class RulesLifecycle implements SmartLifecycle, SmartInitializingSingleton {
   private final Rules rules;
   private volatile boolean running;
@@ -41,7 +43,10 @@ final class RulesLifecycle implements SmartLifecycle, SmartInitializingSingleton
     return running;
   }
 
-  /** First to start and last to stop, so that requests and listeners drain under shared limits. */
+  /**
+   * First to start and last to stop, so that requests and listeners drain under shared limits, and
+   * before the last save.
+   */
   @Override
   public int getPhase() {
     return Integer.MIN_VALUE;

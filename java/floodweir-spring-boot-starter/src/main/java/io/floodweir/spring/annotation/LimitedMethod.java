@@ -1,11 +1,14 @@
 package io.floodweir.spring.annotation;
 
+import io.floodweir.Anchor;
 import io.floodweir.Call;
 import io.floodweir.Verdict;
 import io.floodweir.spring.request.LimitedRequest;
 import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
 import java.time.Duration;
+import java.time.ZonedDateTime;
+import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionStage;
 import org.aopalliance.intercept.MethodInvocation;
@@ -41,6 +44,7 @@ final class LimitedMethod {
   private final Expression key;
   private final Expression cost;
   private final Expression plan;
+  private final Expression anchor;
   private final Duration maxWait;
   private final Fallback fallback;
 
@@ -59,6 +63,7 @@ final class LimitedMethod {
       key = expressions.parse(properties.resolveRequiredPlaceholders(annotation.key()));
       cost = expressions.parse(properties.resolveRequiredPlaceholders(annotation.cost()));
       plan = expressions.parse(properties.resolveRequiredPlaceholders(annotation.plan()));
+      anchor = expressions.parse(properties.resolveRequiredPlaceholders(annotation.anchor()));
       maxWait = parseWait(properties.resolveRequiredPlaceholders(annotation.maxWait()));
       fallback =
           annotation.fallback().isEmpty()
@@ -105,6 +110,9 @@ final class LimitedMethod {
     if (plan != null) {
       call.plan(text(plan, context));
     }
+    if (anchor != null) {
+      call.anchor(billingDate(anchor.getValue(context)));
+    }
     return maxWait == null ? call : call.maxWait(maxWait);
   }
 
@@ -112,6 +120,11 @@ final class LimitedMethod {
   private static String text(Expression expression, EvaluationContext context) {
     String text = expression == null ? null : expression.getValue(context, String.class);
     return text == null ? "" : text;
+  }
+
+  // Not Spring's conversion, which writes dates in the locale's own way.
+  private static String billingDate(Object value) {
+    return Objects.toString(value instanceof ZonedDateTime time ? Anchor.of(time) : value, null);
   }
 
   // Rounds up, so that a fraction is not free.

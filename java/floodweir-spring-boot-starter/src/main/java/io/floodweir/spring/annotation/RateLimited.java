@@ -44,6 +44,12 @@ public @interface RateLimited {
   String plan() default "";
 
   /**
+   * An expression for the caller's billing date, for calendar limits: a {@code LocalDate}, a {@code
+   * ZonedDateTime}, an {@link io.floodweir.Anchor}, or text that spells one. Null is none.
+   */
+  String anchor() default "";
+
+  /**
    * How long a call may wait for its turn, such as {@code 500ms}. The default is the limiter's
    * {@code max-wait}, else no wait.
    */

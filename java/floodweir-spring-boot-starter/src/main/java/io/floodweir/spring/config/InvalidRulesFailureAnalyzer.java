@@ -9,6 +9,14 @@ final class InvalidRulesFailureAnalyzer implements FailureAnalyzer {
   @Override
   public FailureAnalysis analyze(Throwable failure) {
     for (Throwable cause = failure; cause != null; cause = cause.getCause()) {
+      if (cause instanceof InvalidRulesException refusal
+          && isAboutTheFile(refusal.problems().get(0))) {
+        return new FailureAnalysis(
+            "The state file of the rate limits cannot be used:\n\n"
+                + cause.getMessage().indent(4).stripTrailing(),
+            "Stop the other process that has it, or set floodweir.state-file to a file of this service's own, in a folder that it can write. In tests, give each application context its own file.",
+            cause);
+      }
       if (cause instanceof InvalidRulesException || cause instanceof InvalidSettingException) {
         return new FailureAnalysis(
             "The rate limits are not valid:\n\n" + cause.getMessage().indent(4).stripTrailing(),
@@ -17,5 +25,10 @@ final class InvalidRulesFailureAnalyzer implements FailureAnalyzer {
       }
     }
     return null;
+  }
+
+  /** A mistake in the setting itself has the place where it was written. */
+  private static boolean isAboutTheFile(InvalidRulesException.Problem problem) {
+    return problem.name().equals("floodweir.state-file") && problem.origin().isEmpty();
   }
 }

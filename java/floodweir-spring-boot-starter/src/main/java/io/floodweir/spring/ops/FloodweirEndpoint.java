@@ -1,11 +1,13 @@
 package io.floodweir.spring.ops;
 
+import io.floodweir.Account;
 import io.floodweir.Identity;
 import io.floodweir.KeyState;
 import io.floodweir.Offender;
 import io.floodweir.Request;
 import io.floodweir.Rules;
 import io.floodweir.RulesDescription;
+import java.io.IOException;
 import java.time.temporal.ChronoUnit;
 import java.util.LinkedHashMap;
 import java.util.Map;
@@ -16,6 +18,7 @@ import org.springframework.boot.actuate.endpoint.annotation.DeleteOperation;
 import org.springframework.boot.actuate.endpoint.annotation.Endpoint;
 import org.springframework.boot.actuate.endpoint.annotation.ReadOperation;
 import org.springframework.boot.actuate.endpoint.annotation.Selector;
+import org.springframework.boot.actuate.endpoint.annotation.WriteOperation;
 
 /** {@code /actuator/floodweir}: the rules in force, who is refused most, and one key's state. */
 @Endpoint(id = "floodweir")
@@ -47,19 +50,21 @@ public class FloodweirEndpoint {
     return overview;
   }
 
-  /** What one key has left under a rule or limiter. Charges nothing. */
+  /** What one key has used and has left under a rule or limiter. Charges nothing. */
   @ReadOperation
   public Map<String, Object> state(
       @Selector String name,
       @org.springframework.lang.Nullable String key,
-      @org.springframework.lang.Nullable String plan) {
-    KeyState state = ask(() -> rules.peek(name, key == null ? "" : key, plan));
+      @org.springframework.lang.Nullable String plan,
+      @org.springframework.lang.Nullable String anchor) {
+    KeyState state = ask(() -> rules.usage(name, new Account(key, plan, anchor)));
     Map<String, Object> view = new LinkedHashMap<>();
     view.put("rule", state.rule());
     view.put("identity", state.identity());
     view.put("shared", state.shared());
     view.put("limits", state.limits().stream().map(FloodweirEndpoint::view).toList());
     state.bannedFor().ifPresent(ban -> view.put("bannedFor", ban.toString()));
+    state.pausedFor().ifPresent(pause -> view.put("pausedFor", pause.toString()));
     return view;
   }
 
@@ -106,8 +111,12 @@ public class FloodweirEndpoint {
   private static Map<String, Object> view(KeyState.LimitState state) {
     Map<String, Object> view = new LinkedHashMap<>();
     view.put("limit", state.limit());
+    view.put("used", state.used());
+    view.put("granted", state.granted());
     view.put("remaining", state.remaining());
     view.put("resetAfter", state.resetAfter().toString());
+    view.put("resetsAt", state.resetsAt().truncatedTo(ChronoUnit.MILLIS).toString());
+    view.put("degraded", state.degraded());
     return view;
   }
 
@@ -125,6 +134,24 @@ public class FloodweirEndpoint {
   public static final class WithReset extends FloodweirEndpoint {
     WithReset(Rules rules, EventLog log) {
       super(rules, log);
+    }
+
+    /** Adds to a key's current calendar or fixed window, and saves the state file, if any. */
+    @WriteOperation
+    public Map<String, Object> grant(
+        @Selector String name,
+        long amount,
+        @org.springframework.lang.Nullable String key,
+        @org.springframework.lang.Nullable String plan,
+        @org.springframework.lang.Nullable String anchor) {
+      boolean confirmed = ask(() -> rules.grant(name, new Account(key, plan, anchor), amount));
+      try {
+        rules.save();
+        return Map.of("confirmed", confirmed);
+      } catch (IOException e) {
+        // Not a failure, after which a client would grant again.
+        return Map.of("confirmed", confirmed, "saveError", e.getMessage());
+      }
     }
 
     /** Forgets what a key has used, under every plan, and lifts its ban. */

@@ -6,6 +6,7 @@ import java.lang.reflect.Method;
 import java.lang.reflect.Proxy;
 import java.util.Map;
 import java.util.Optional;
+import java.util.function.Supplier;
 import java.util.stream.Stream;
 import org.springframework.beans.factory.FactoryBean;
 import org.springframework.util.ClassUtils;
@@ -22,10 +23,10 @@ final class FloodweirHealth implements FactoryBean<Object>, InvocationHandler {
   static final String BOOT_3 = "org.springframework.boot.actuate.health.HealthIndicator";
 
   private final Class<?> indicator = indicatorType().orElseThrow();
-  private final Rules rules;
-  private final EventLog log;
+  private final Supplier<Rules> rules;
+  private final Supplier<EventLog> log;
 
-  FloodweirHealth(Rules rules, EventLog log) {
+  FloodweirHealth(Supplier<Rules> rules, Supplier<EventLog> log) {
     this.rules = rules;
     this.log = log;
   }
@@ -61,7 +62,7 @@ final class FloodweirHealth implements FactoryBean<Object>, InvocationHandler {
   }
 
   private Object health(Class<?> health) throws ReflectiveOperationException {
-    RedisStatus status = RedisStatus.of(rules, log);
+    RedisStatus status = RedisStatus.of(rules.get(), log.get());
     Object builder =
         health
             .getMethod("status", String.class)

@@ -26,8 +26,8 @@ public final class FloodweirOpsAutoConfiguration {
   FloodweirOpsAutoConfiguration() {}
 
   @Bean
-  EventLog floodweirEventLog(Rules rules) {
-    return new EventLog(rules);
+  EventLog floodweirEventLog(Rules rules, ApplicationContext context) {
+    return new EventLog(rules, new QuotaWarnings(context));
   }
 
   @Bean
@@ -45,8 +45,10 @@ public final class FloodweirOpsAutoConfiguration {
   @Bean
   @Conditional(HealthIsOn.class)
   @ConditionalOnMissingBean(name = "floodweirHealthIndicator")
-  FloodweirHealth floodweirHealthIndicator(Rules rules, EventLog log) {
-    return new FloodweirHealth(rules, log);
+  FloodweirHealth floodweirHealthIndicator(
+      ObjectProvider<Rules> rules, ObjectProvider<EventLog> log) {
+    // Spring makes a factory bean just to learn its type, which may be while it makes the rules.
+    return new FloodweirHealth(rules::getObject, log::getObject);
   }
 
   /** Boot's ConditionalOnEnabledHealthIndicator, which moved between 3.5 and 4. */

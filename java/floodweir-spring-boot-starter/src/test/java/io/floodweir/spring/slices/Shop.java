@@ -13,6 +13,9 @@ class Shop {
   static final String MATCH = "floodweir.rules.r.match=/plain";
   static final String LIMITER = "floodweir.limiters.once.limit=1/h";
 
+  /** No rules could start on this one, and slices leave it alone. */
+  static final String STATE_FILE = "floodweir.state-file=no/such/folder/state";
+
   @RestController
   static class Pages {
     private final Rules rules;

@@ -33,7 +33,7 @@ class SlicesTest {
 
   @Nested
   @MvcSlice
-  @TestPropertySource(properties = {Shop.RULE, Shop.MATCH, Shop.LIMITER})
+  @TestPropertySource(properties = {Shop.RULE, Shop.MATCH, Shop.LIMITER, Shop.STATE_FILE})
   class Mvc {
     @Test
     void rulesAndAnnotationsApply(@Autowired MockMvc mvc) throws Exception {
@@ -45,7 +45,7 @@ class SlicesTest {
 
   @Nested
   @FluxSlice
-  @TestPropertySource(properties = {Shop.RULE, Shop.MATCH, Shop.LIMITER})
+  @TestPropertySource(properties = {Shop.RULE, Shop.MATCH, Shop.LIMITER, Shop.STATE_FILE})
   class Flux {
     @Test
     void rulesAndAnnotationsApply(@Autowired WebTestClient web) throws Exception {

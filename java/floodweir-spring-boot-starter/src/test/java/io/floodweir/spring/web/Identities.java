@@ -19,6 +19,7 @@ class Identities {
         .tenant(header.apply("Test-Tenant"))
         .plan(header.apply("Test-Plan"))
         .attr("tokens", header.apply("Test-Tokens"))
+        .attr("billing", header.apply("Test-Billing"))
         .limit("r", header.apply("Test-Limit"));
   }
 

@@ -197,7 +197,7 @@ class RequestVectorsTest {
     }
   }
 
-  private static String[] headers(Map<String, Object> request, String peerHeader) {
+  static String[] headers(Map<String, Object> request, String peerHeader) {
     List<String> headers = new ArrayList<>();
     map(request, "headers").forEach((name, value) -> headers.addAll(List.of(name, (String) value)));
     map(request, "attrs")

@@ -1,0 +1,2 @@
+/** Pacing of outgoing HTTP calls. */
+package io.floodweir.spring.client;
