@@ -5,7 +5,7 @@ set -euo pipefail
 
 jar=$(dirname "$0")/target/spring-shop.jar
 work=$(mktemp -d)
-"${JAVA_HOME:+$JAVA_HOME/bin/}java" -XX:TieredStopAtLevel=1 -jar "$jar" --server.port=0 >"$work/log" 2>&1 &
+"${JAVA_HOME:+$JAVA_HOME/bin/}java" -XX:TieredStopAtLevel=1 -jar "$jar" --server.port=0 --shop.data="$work" >"$work/log" 2>&1 &
 shop=$!
 trap 'kill $shop 2>/dev/null || true; wait $shop || true; rm -rf "$work"' EXIT
 
@@ -52,10 +52,19 @@ printf '\nOn the pro plan bob has more.\n'
 call 200 bob POST /login 'username=bob&password=secret'
 for status in 200 200 200; do call $status bob POST /api/payment/confirm; done
 
+printf '\nCleo gets two forecasts a month. An upgrade keeps her count, and a top-up adds five.\n'
+call 200 cleo POST /login 'username=cleo&password=secret'
+for status in 200 200 429; do call $status cleo GET /api/forecast; done
+call 200 cleo POST /upgrade
+call 200 cleo POST /top-up
+call 200 cleo GET /usage
+printf '    %s\n' "$(cat "$work/body")"
+grep -q '"used":2,"toppedUp":5,"remaining":13' "$work/body" || fail 'expected 13 forecasts left'
+
 printf '\nAn address gets three wrong passwords for one account...\n'
 for status in 401 401 401 429; do call $status guesser POST /login 'username=ann&password=guess'; done
 
-printf '\n...and eight logins in all. Its third refusal bans it for an hour.\n'
+printf '\n...and nine logins in all. Its third refusal bans it for an hour.\n'
 for user in u1 u2 u3; do call 401 guesser POST /login "username=$user&password=guess"; done
 for user in u4 u5 u6; do call 429 guesser POST /login "username=$user&password=guess"; done
 [ "$(header Retry-After)" = 3600 ] || fail 'expected a ban'

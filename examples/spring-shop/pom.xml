@@ -12,7 +12,7 @@
 
   <artifactId>spring-shop</artifactId>
   <name>Spring shop</name>
-  <description>A small shop API whose login, payments and search have rate limits.</description>
+  <description>A small shop API whose login, payments and search have rate limits, and whose forecasts are metered.</description>
 
   <properties>
     <spring-boot.version>4.2.1</spring-boot.version>

@@ -9,8 +9,12 @@ server:
 management:
   endpoints.web.exposure.include: [health, prometheus, floodweir]
 
+shop:
+  data: . # the folder for what outlives a restart
+
 # The limits are low, so that a few requests reach them.
 floodweir:
+  state-file: ${shop.data}/shop.state
   exclude: [/actuator/health, /actuator/prometheus]
   rules:
     each-address:
@@ -19,7 +23,7 @@ floodweir:
     login:
       match: POST /login
       key: ip
-      limit: sliding-log 8/15m
+      limit: sliding-log 9/15m
       ban: {after: 2/10m, for: [1h, 24h]}
     failed-logins:
       match: POST /login
@@ -33,3 +37,11 @@ floodweir:
       plans: {anonymous: 3/h, pro: 150/h, enterprise: unlimited}
       costs:
         - {match: POST /api/payment/confirm, cost: 20}
+    forecasts:
+      match: GET /api/forecast
+      key: user
+      on-missing: skip
+      limit: 2/month
+      plans: {pro: 10/month}
+      anchor: attr:billing-date
+      warn-at: 100%

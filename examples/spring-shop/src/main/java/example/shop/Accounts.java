@@ -29,7 +29,7 @@ class Accounts {
   @Bean
   UserDetailsService users() {
     return new InMemoryUserDetailsManager(
-        user("ann", "FREE"), user("bob", "PRO"), user("admin", "ADMIN"));
+        user("ann", "FREE"), user("bob", "PRO"), user("cleo", "FREE"), user("admin", "ADMIN"));
   }
 
   private static UserDetails user(String name, String role) {
