@@ -33,7 +33,10 @@ public enum Contender {
   BUCKET4J_CAFFEINE(Contender::bucket4jInCaffeine),
   GUAVA(Contender::guava),
   /** It has no keys, so it runs only with one. */
-  RESILIENCE4J(Contender::resilience4j);
+  RESILIENCE4J(Contender::resilience4j),
+  PERMIT(Permits::floodweir),
+  SENTINEL(Permits::sentinel),
+  BULKHEADS(Permits::resilience4j);
 
   private static final long BURST = 1_000_000_000;
   private static final String LIMIT = "1/s burst " + BURST;
@@ -114,7 +117,7 @@ public enum Contender {
   }
 
   /** Tries a plain read first, which is faster than {@code computeIfAbsent} alone. */
-  private static <T> Function<String, T> inMap(Function<String, T> make) {
+  static <T> Function<String, T> inMap(Function<String, T> make) {
     Map<String, T> map = new ConcurrentHashMap<>();
     return key -> {
       T known = map.get(key);

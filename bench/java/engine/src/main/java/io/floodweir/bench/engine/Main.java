@@ -3,12 +3,15 @@ package io.floodweir.bench.engine;
 import static io.floodweir.bench.engine.Contender.BUCKET4J;
 import static io.floodweir.bench.engine.Contender.BUCKET4J_CAFFEINE;
 import static io.floodweir.bench.engine.Contender.BUCKET4J_SYNCHRONIZED;
+import static io.floodweir.bench.engine.Contender.BULKHEADS;
 import static io.floodweir.bench.engine.Contender.CHECK;
 import static io.floodweir.bench.engine.Contender.CHECK_ALL;
 import static io.floodweir.bench.engine.Contender.GUAVA;
 import static io.floodweir.bench.engine.Contender.NOTHING;
+import static io.floodweir.bench.engine.Contender.PERMIT;
 import static io.floodweir.bench.engine.Contender.RESILIENCE4J;
 import static io.floodweir.bench.engine.Contender.RULES;
+import static io.floodweir.bench.engine.Contender.SENTINEL;
 import static io.floodweir.bench.engine.Contender.THREE_CHECKS;
 import static io.floodweir.bench.engine.Contender.TRY_ACQUIRE;
 
@@ -31,7 +34,8 @@ import org.openjdk.jmh.util.Statistics;
 
 /**
  * Prints the tables of the engine from Java. Arguments choose among {@code java-peers}, {@code
- * java-shared-key}, {@code java-shapes}, {@code java-calls} and {@code java-tail}.
+ * java-shared-key}, {@code java-shapes}, {@code java-calls}, {@code java-permits} and {@code
+ * java-tail}.
  *
  * <p>Each figure is wall time over all calls: the median of five JMH iterations, in a JVM of its
  * own. The rivals of a row run one after the other.
@@ -48,6 +52,7 @@ public final class Main {
     section(filters, "java-shared-key", Main::sharedKey);
     section(filters, "java-shapes", Main::shapes);
     section(filters, "java-calls", Main::calls);
+    section(filters, "java-permits", Main::permits);
     section(filters, "java-tail", Main::tail);
   }
 
@@ -92,6 +97,29 @@ public final class Main {
     row(
         "%s | %.2fx | %.2fx | %dx, no cell slower | %s",
         peer, mean, worst, wanted, verdict(mean >= wanted && worst >= 1));
+  }
+
+  private static void permits() {
+    table(
+        "Java: taking and releasing a permit, in ns",
+        "Keys | Threads | Floodweir | Sentinel | Resilience4j | x Sentinel, target 2 | x Resilience4j, target 1");
+    for (int keys : List.of(10_000, 1_000_000)) {
+      for (int threads = 1; threads <= 2; threads++) {
+        double[] ns = times(keys, Shape.SHORT, threads, PERMIT, SENTINEL, BULKHEADS);
+        row(
+            "%,d | %d | %.0f | %.0f | %.0f | %.2f, %s | %.2f, %s",
+            keys,
+            threads,
+            ns[0],
+            ns[1],
+            ns[2],
+            ns[1] / ns[0],
+            verdict(ns[1] >= 2 * ns[0]),
+            ns[2] / ns[0],
+            verdict(ns[2] >= ns[0]));
+      }
+    }
+    System.out.printf("%nFloodweir's garbage: %d bytes a permit.%n", garbage(PERMIT));
   }
 
   private static void sharedKey() {
