@@ -108,15 +108,26 @@ impl Waiters {
             // Any others are callers of the process that this one was forked from.
             queues.waiters.clear();
         }
+        Some(self.add(queues, digest, Instant::now().checked_add(max_wait)))
+    }
+
+    /// As [`join`](Self::join) with no thread, for a simulation. Only a release in this process wakes the caller.
+    pub fn join_unpolled(&self, digest: u64) -> QueuePlace {
+        self.add(self.0.lock(), digest, None)
+    }
+
+    fn add(
+        &self,
+        mut queues: MutexGuard<Queues>,
+        digest: u64,
+        deadline: Option<Instant>,
+    ) -> QueuePlace {
         queues.arrivals += 1;
         // A permit may have been released since the first asked, with nobody to wake.
         let (id, is_woken) = ((digest, queues.arrivals), queues.first(digest).is_none());
-        queues.waiters.insert(
-            id,
-            Waiter { deadline: Instant::now().checked_add(max_wait), sleep: None, is_woken },
-        );
+        queues.waiters.insert(id, Waiter { deadline, sleep: None, is_woken });
         self.0.len.store(queues.waiters.len(), Relaxed);
-        Some(QueuePlace { shared: self.0.clone(), id })
+        QueuePlace { shared: self.0.clone(), id }
     }
 }
 

@@ -21,6 +21,10 @@ pub struct Options {
     /// For tests: Redis decides on `clock` too.
     #[doc(hidden)]
     pub redis_uses_clock: bool,
+    /// For a simulation: no thread wakes the tickets that wait for permits. A release does, on its own thread, and the
+    /// host asks each again at [`Ticket::gives_up_at`](crate::Ticket::gives_up_at).
+    #[doc(hidden)]
+    pub is_simulated: bool,
     /// Makes no records of refusals, and no list of the most refused.
     pub quiet: bool,
 }

@@ -11,7 +11,7 @@ use floodweir::backend::{Answers, Pending};
 
 use crate::decide::{AuthenticationStep, Awaited, Evaluation, Progress};
 use crate::state::RuleSet;
-use crate::{Identity, Reason, Request, Verdict};
+use crate::{Hit, Identity, Reason, Request, Verdict};
 
 /// What a ticket needs of its host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +41,8 @@ struct Open {
     progress: Progress,
     /// What the host has said while the ticket was not done.
     queued: VecDeque<AuthenticationStep>,
+    /// Whether it must stay open until its checks have been reported.
+    is_traced: bool,
 }
 
 impl Open {
@@ -102,7 +104,13 @@ impl Ticket {
 
     fn opened(set: &Arc<RuleSet>, evaluation: &mut Evaluation, progress: Progress) -> Self {
         let (set, evaluation) = (set.clone(), mem::take(evaluation));
-        let open = Open { set, evaluation, progress: Progress::Done, queued: VecDeque::new() };
+        let open = Open {
+            set,
+            evaluation,
+            progress: Progress::Done,
+            queued: VecDeque::new(),
+            is_traced: false,
+        };
         let mut ticket = Self { verdict: Verdict::default(), open: Some(Box::new(open)) };
         ticket.step(|_| progress);
         ticket
@@ -123,7 +131,7 @@ impl Ticket {
             return;
         }
         self.verdict = open.evaluation.conclude(&open.set);
-        if !open.evaluation.is_open(&open.set) {
+        if !open.evaluation.is_open(&open.set) && !open.is_traced {
             self.open = None;
         }
     }
@@ -255,6 +263,29 @@ impl Ticket {
         self.open.as_ref()?.evaluation.gives_up_at()
     }
 
+    /// Takes a step of a ticket that waits, and then reports its rules as [`Rules::check_traced`](crate::Rules::check_traced)
+    /// did. They answer only once it has left the queue for permits.
+    #[doc(hidden)]
+    pub fn step_traced(
+        &mut self,
+        step: fn(&mut Self) -> State,
+        trace: &mut dyn FnMut(&Hit),
+    ) -> State {
+        self.open.iter_mut().for_each(|open| open.is_traced = true);
+        let state = step(self);
+        self.open.take_if(|open| {
+            open.is_traced = false;
+            open.evaluation.trace(&open.set, &mut |_, hit| trace(hit));
+            state == State::Done && !open.evaluation.is_open(&open.set)
+        });
+        state
+    }
+
+    /// The name of a rule or limiter whose `concurrent` limit needs the ticket kept until the work is done.
+    pub fn needs_release(&self) -> Option<&str> {
+        self.open.as_ref().and_then(|open| open.evaluation.takes_permits(&open.set))
+    }
+
     /// Whether some rule waits for [`identify`](Self::identify).
     #[inline]
     pub fn needs_identity(&self) -> bool {
@@ -317,8 +348,8 @@ impl Ticket {
     }
 
     /// Applies `count-status` ahead of [`end`](Self::end), so that a long response does not delay its refund.
-    #[cfg(feature = "tower")]
-    pub(crate) fn note_status(&mut self, status: u16) {
+    #[doc(hidden)]
+    pub fn note_status(&mut self, status: u16) {
         if let Some(open) = &mut self.open {
             open.evaluation.end(&open.set, status);
         }

@@ -115,8 +115,11 @@ impl Evaluation {
             return wait;
         }
         self.leave_queue();
-        let waits = answers.iter().any(|answer| answer.decision.delay_ns() > 0);
-        let delay = self.note_answers(set, answers, waits || self.needs_receipts(set));
+        // A ticket that sleeps or holds permits stays open, so it can still be refunded.
+        let stays_open = answers
+            .iter()
+            .any(|answer| answer.decision.delay_ns() > 0 || answer.decision.receipt().is_permit());
+        let delay = self.note_answers(set, answers, stays_open || self.needs_receipts(set));
         if self.is_refused() {
             self.refund(set, |_| true);
             self.release(set);

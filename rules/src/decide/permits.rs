@@ -48,6 +48,12 @@ impl Evaluation {
         self.rare.as_ref().is_some_and(|rare| !rare.permits.is_empty())
     }
 
+    /// A rule of it that has `concurrent`, whether or not it has the permits yet.
+    pub fn takes_permits<'s>(&self, set: &'s RuleSet) -> Option<&'s str> {
+        let check = self.checks.iter().find(|check| check.permits(set, false).is_some())?;
+        Some(&check.rule(set).spec.name)
+    }
+
     #[inline]
     pub fn release(&mut self, set: &RuleSet) {
         self.release_of(set, |_| true);

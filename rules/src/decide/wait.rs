@@ -85,10 +85,11 @@ impl Evaluation {
         let (check, plan) = queue?;
         let (id, patience, now) = (check.id(), self.patience(set, check), set.runtime.clock.now());
         if self.queued().is_none_or(|queued| queued.check != id) {
-            let place = plan
-                .keyspace()
-                .waiters()
-                .join(plan.pooled_digest(plan.keyspace().digest(self.key(check))), patience)?;
+            let digest = plan.pooled_digest(plan.keyspace().digest(self.key(check)));
+            let place = match set.runtime.is_simulated {
+                true => plan.keyspace().waiters().join_unpolled(digest),
+                false => plan.keyspace().waiters().join(digest, patience)?,
+            };
             self.rare().queued =
                 Some(Queued { check: id, place, since: now, until: now.saturating_add(patience) });
         }
@@ -154,7 +155,7 @@ impl Evaluation {
                 .for_each(|check| check.is_decided &= !paused.contains(&check.id()));
             return self.charge(set);
         }
-        let keeps = self.needs_receipts(set);
+        let keeps = self.needs_receipts(set) || self.holds_permits();
         for check in &mut self.checks {
             check.charged.retain_mut(|charged| {
                 charged.waits = false;
