@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::clients::MAX_CLIENTS;
 use super::hits::Hits;
+use super::permits::Peaks;
 use super::timeline::Timeline;
 
 #[derive(Default)]
@@ -19,6 +20,9 @@ pub struct Answers {
     pub timeline: Timeline,
     /// The rules that had to forget keys, and how many.
     pub evicted: Vec<(String, u64)>,
+    pub peaks: Peaks,
+    /// Whether a request held permits while it waited for its turn under a rate.
+    pub slept_with_permits: bool,
 }
 
 #[derive(Clone, Default)]

@@ -38,6 +38,17 @@ pub struct RuleArrivals {
     counts_first_address: bool,
     /// Whether its key is more than the address, and every request has fallen back on that.
     pub lacks_key: bool,
+    /// The requests that took permits, and those of them that had a duration, or a time in whole seconds.
+    pub with_permits: u64,
+    pub with_duration: u64,
+    pub with_permits_in_whole_seconds: u64,
+}
+
+impl RuleArrivals {
+    /// Whether it has `concurrent`, and the log does not say how long any of its requests took.
+    pub fn lacks_durations(&self) -> bool {
+        self.with_permits > 0 && self.with_duration == 0
+    }
 }
 
 impl Arrivals {
@@ -84,7 +95,13 @@ impl Arrivals {
         for met in &hits.met {
             let rule = &mut self.rules[usize::from(met.rule)];
             // A repeated header or parameter meets a rule once for each value.
-            rule.matched += u64::from(last_rule.replace(met.rule) != Some(met.rule));
+            let is_new = last_rule.replace(met.rule) != Some(met.rule);
+            rule.matched += u64::from(is_new);
+            if is_new && met.takes_permits {
+                rule.with_permits += 1;
+                rule.with_duration += u64::from(head.duration > 0);
+                rule.with_permits_in_whole_seconds += u64::from(head.whole_second);
+            }
             // Spelling a key out is slow, and soon has nothing more to tell.
             let is_news =
                 is_doubtful && !rule.counts_doubtful || is_first && !rule.counts_first_address;

@@ -14,7 +14,7 @@ use foldhash::HashMap;
 
 use super::answers::{Answers, RefusedClient};
 use super::clients::Clients;
-use super::hits::{Hits, Met};
+use super::hits::{Hits, Met, is_concurrent};
 use super::spool;
 use super::trials::Hindered;
 use crate::log::record::Head;
@@ -26,7 +26,7 @@ pub struct Ceilings<'a> {
     hindered: &'a Hindered,
     /// By rule, whether a request may wait for its turn, which the bound leaves out.
     waits: Vec<bool>,
-    /// By digest. A client on which several limits act has `None`.
+    /// By digest. A client on which several limits act, or `concurrent`, has `None`.
     ceilings: HashMap<u64, Option<Box<Ceiling>>>,
 }
 
@@ -48,10 +48,12 @@ impl<'a> Ceilings<'a> {
                 let [needs] = &tier.needs[..] else { return None };
                 let (limit, cost) =
                     (needs.shape.limit(), tier.highest_cost(tier.find(met.digest)?));
-                let is_timeless = limit.algorithm() == Algorithm::FixedWindow
-                    && limit.period().subsec_nanos() == 0;
-                (!is_timeless && waits.get(usize::from(met.rule)) != Some(&true))
-                    .then(|| Box::new(Ceiling::new(limit, cost, met, hits.key(met))))
+                let is_timeless =
+                    limit.algorithm().is_quota() && limit.period().subsec_nanos() == 0;
+                (!is_timeless
+                    && !is_concurrent(&limit)
+                    && waits.get(usize::from(met.rule)) != Some(&true))
+                .then(|| Box::new(Ceiling::new(limit, cost, met, hits.key(met))))
             });
             if enforced > usize::from(met.enforced) {
                 *ceiling = None;
@@ -211,7 +213,9 @@ impl Load {
             }
             _ if cost == 0 => return,
             Algorithm::SlidingLog => last + period,
-            Algorithm::Calendar | Algorithm::Concurrent => last + 2 * period,
+            Algorithm::Calendar | Algorithm::Concurrent => {
+                unreachable!("`{limit}` gets no ceiling")
+            }
             Algorithm::FixedWindow => last - last % period + period,
             Algorithm::SlidingCounter => last - last % period + 2 * period,
         };

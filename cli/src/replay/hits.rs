@@ -2,6 +2,7 @@
 
 use std::hash::BuildHasher;
 
+use floodweir::Algorithm;
 use floodweir_rules::{Description, Fields, Hit, Identity, Limit, Mode, Reason, Request, Roles};
 use foldhash::quality::RandomState;
 
@@ -12,6 +13,10 @@ use crate::log::record::{Field, Head, Record};
 /// What a request is taken to have been answered, where the log does not say.
 pub const USUAL_STATUS: u16 = 200;
 pub const PREFLIGHT: &str = "preflight";
+
+pub fn is_concurrent(limit: &Limit) -> bool {
+    limit.algorithm() == Algorithm::Concurrent
+}
 
 /// One rule and key that a request met.
 #[derive(Clone, Copy)]
@@ -27,6 +32,8 @@ pub struct Met {
     pub kept: bool,
     pub enforced: bool,
     pub refused: bool,
+    /// Whether its limits include `concurrent`.
+    pub takes_permits: bool,
 }
 
 /// The rules and keys that one request met, with those of one rule together.
@@ -80,11 +87,17 @@ impl Tracer {
         logged: &Logged,
         ask: impl FnOnce(&Request, &Identity, &mut dyn FnMut(&Hit)) -> R,
     ) -> R {
+        self.collect(logged.head(), |trace| ask(&logged.request(), &logged.identity(), trace))
+    }
+
+    /// The same, for a request of which only the head is left.
+    #[inline(always)]
+    pub fn collect<R>(&mut self, head: &Head, ask: impl FnOnce(&mut dyn FnMut(&Hit)) -> R) -> R {
         let Tracer { hasher, rules, preflight, hits } = self;
         hits.met.clear();
         hits.keys.clear();
-        let status = logged.head().status.unwrap_or(USUAL_STATUS);
-        let answer = ask(&logged.request(), &logged.identity(), &mut |hit| {
+        let status = head.status.unwrap_or(USUAL_STATUS);
+        let answer = ask(&mut |hit| {
             let (start, statuses) = (hits.keys.len() as u32, &rules[hit.rule].1);
             hits.keys.extend_from_slice(hit.key);
             hits.met.push(Met {
@@ -96,6 +109,7 @@ impl Tracer {
                 kept: statuses.is_empty() || statuses.contains(&status),
                 enforced: hit.mode == Mode::Enforce,
                 refused: hit.reason != Reason::Allowed,
+                takes_permits: hit.limits.iter().any(is_concurrent),
             });
             if hit.rule + 1 == rules.len() {
                 preflight.get_or_insert_with(|| hit.limits.into());

@@ -11,6 +11,7 @@ mod context;
 mod demand;
 mod each;
 mod hits;
+mod permits;
 mod pipeline;
 mod player;
 mod spool;

@@ -87,6 +87,7 @@ pub fn run(
                 time: head.time,
                 digest: met.digest,
                 cost: met.cost,
+                duration: head.duration,
                 rule: met.rule,
                 tier: met.tier,
                 kept: met.kept,

@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
 use anyhow::Result;
 use floodweir_rules::{Config, ManualClock, Rules, State, Ticket, Verdict};
+use foldhash::HashMap;
 
 use super::answers::Answers;
-use super::hits::{Hits, Logged, Tracer, USUAL_STATUS};
+use super::hits::{Hits, Logged, Met, Tracer, USUAL_STATUS};
+use super::permits::Permits;
 use super::timeline::Timeline;
 use crate::check;
 use crate::log::record::Head;
@@ -23,8 +26,31 @@ pub struct Player<'a> {
     listener: Option<Listener<'a>>,
     answers: Answers,
     played: u64,
-    /// Requests that wait for their turn, by the time at which they wake and their number.
-    asleep: BTreeMap<(u64, u64), (Head, Hits, Ticket)>,
+    now: u64,
+    /// The open requests, by the time and kind of what next happens to them, and their number.
+    agenda: BTreeMap<(u64, Event, u64), OpenRequest>,
+    /// When each of those that wait for permits gives up, by its number.
+    queued: HashMap<u64, u64>,
+    /// Carries the numbers of those for which a permit may be free. Only this thread's releases send any.
+    wake: Sender<u64>,
+    woken: Receiver<u64>,
+    permits: Permits,
+}
+
+/// Events of one instant come in this order, and before its arrivals.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Event {
+    /// Its duration is over. Dropping its ticket releases its permits.
+    End,
+    Turn,
+    GiveUp,
+}
+
+struct OpenRequest {
+    head: Head,
+    ticket: Ticket,
+    /// The hits under which it holds permits.
+    permits: Vec<Met>,
 }
 
 impl<'a> Player<'a> {
@@ -36,6 +62,7 @@ impl<'a> Player<'a> {
         listener: Option<Listener<'a>>,
     ) -> Result<Self> {
         let clock = ManualClock::new(Duration::ZERO);
+        let (wake, woken) = mpsc::channel();
         Ok(Player {
             rules: check::start_again(config.clone(), clock.clone().into())?,
             clock,
@@ -43,73 +70,146 @@ impl<'a> Player<'a> {
             listener,
             answers: Answers::new(tracer.rules.len(), timeline),
             played: 0,
-            asleep: BTreeMap::new(),
+            now: 0,
+            agenda: BTreeMap::new(),
+            queued: HashMap::default(),
+            wake,
+            woken,
+            permits: Permits::default(),
         })
     }
 
     /// Decides a request, which is no earlier than the last, and returns what it met.
     pub fn play(&mut self, logged: &Logged) -> io::Result<&Hits> {
         let head = logged.head();
-        self.wake(head.time)?;
-        self.clock.set(Duration::from_nanos(head.time));
+        self.run_until(head.time)?;
+        self.set_time(head.time);
         self.answers.timeline.reach(head.time);
         let mut ticket = self.tracer.trace(logged, |request, identity, trace| {
             self.rules.check_traced(request, identity, trace)
         });
         self.played += 1;
-        match ticket.state() {
-            State::Sleep(delay) => {
-                let hits = self.tracer.hits.clone();
-                self.asleep.insert((after(head.time, delay), self.played), (*head, hits, ticket));
-            }
-            _ => self.end(self.played, head, ticket)?,
-        }
+        let state = ticket.state();
+        self.go_on(self.played, head, ticket, state, Vec::new())?;
         Ok(&self.tracer.hits)
     }
 
     /// Lets the requests that still wait have their turn.
     pub fn finish(mut self) -> io::Result<Answers> {
-        self.wake(u64::MAX)?;
+        self.run_until(u64::MAX)?;
         let full = self.rules.metrics().policies.into_iter().filter(|policy| policy.evicted > 0);
         Ok(Answers {
             evicted: full.map(|policy| (policy.policy, policy.evicted)).collect(),
+            peaks: self.permits.peaks,
             ..self.answers
         })
     }
 
-    /// Gives their turn to the requests that wait for it until this time.
     #[inline]
-    fn wake(&mut self, until: u64) -> io::Result<()> {
-        while let Some(next) = self.asleep.first_entry().filter(|next| next.key().0 <= until) {
-            let ((now, number), (head, hits, mut ticket)) = next.remove_entry();
-            self.clock.set(Duration::from_nanos(now));
-            if let State::Sleep(delay) = ticket.resume() {
-                self.asleep.insert((after(now, delay), number), (head, hits, ticket));
-            } else {
-                self.tracer.hits = hits;
-                self.end(number, &head, ticket)?;
+    fn set_time(&mut self, now: u64) {
+        self.now = now;
+        self.clock.set(Duration::from_nanos(now));
+    }
+
+    /// Does all that is due up to this time.
+    #[inline]
+    fn run_until(&mut self, until: u64) -> io::Result<()> {
+        while !self.agenda.is_empty() {
+            // A request whose time is up asks only once more, so every release of this instant comes first.
+            let is_ending = self
+                .agenda
+                .keys()
+                .next()
+                .is_some_and(|&(time, event, _)| time <= self.now && event == Event::End);
+            if !is_ending && let Ok(number) = self.woken.try_recv() {
+                let due = self.queued.remove(&number).map(|time| (time, Event::GiveUp, number));
+                if let Some(request) = due.and_then(|due| self.agenda.remove(&due)) {
+                    self.step(number, request, Ticket::state)?;
+                }
+                continue;
+            }
+            let Some(next) = self.agenda.first_entry().filter(|next| next.key().0 <= until) else {
+                break;
+            };
+            let ((now, event, number), request) = next.remove_entry();
+            self.set_time(now);
+            match event {
+                Event::End => self.permits.release(&request.permits),
+                Event::Turn => self.step(number, request, Ticket::resume)?,
+                Event::GiveUp => {
+                    self.queued.remove(&number);
+                    self.step(number, request, Ticket::state)?;
+                }
             }
         }
         Ok(())
     }
 
-    /// Ends the request whose hits are at hand.
+    /// Has a request that waits ask again.
+    fn step(
+        &mut self,
+        number: u64,
+        request: OpenRequest,
+        step: fn(&mut Ticket) -> State,
+    ) -> io::Result<()> {
+        let OpenRequest { head, mut ticket, permits } = request;
+        let state = self.tracer.collect(&head, |trace| ticket.step_traced(step, trace));
+        self.go_on(number, &head, ticket, state, permits)
+    }
+
+    /// Does what the ticket needs, for the request whose hits are at hand.
     #[inline(always)]
-    fn end(&mut self, number: u64, head: &Head, ticket: Ticket) -> io::Result<()> {
-        let verdict = ticket.verdict();
+    fn go_on(
+        &mut self,
+        number: u64,
+        head: &Head,
+        mut ticket: Ticket,
+        state: State,
+        mut permits: Vec<Met>,
+    ) -> io::Result<()> {
+        if !permits.is_empty() || ticket.holds_permits() {
+            self.permits.release(&permits);
+            permits = if ticket.holds_permits() {
+                self.permits.hold(&self.tracer.hits)
+            } else {
+                Vec::new()
+            };
+        }
+        let (time, event) = match state {
+            State::Sleep(delay) => {
+                self.answers.slept_with_permits |= !permits.is_empty();
+                (after(self.now, delay), Event::Turn)
+            }
+            State::Pending => {
+                let (time, wake) =
+                    (after(0, ticket.gives_up_at().unwrap_or_default()), self.wake.clone());
+                ticket.on_ready(move || _ = wake.send(number));
+                self.queued.insert(number, time);
+                (time, Event::GiveUp)
+            }
+            State::Done => {
+                self.count(number, head, ticket.verdict())?;
+                // The status counts at once, as it does for a request without permits.
+                ticket.note_status(head.status.unwrap_or(USUAL_STATUS));
+                if permits.is_empty() {
+                    return Ok(());
+                }
+                (self.now.saturating_add(head.duration), Event::End)
+            }
+        };
+        self.agenda.insert((time, event, number), OpenRequest { head: *head, ticket, permits });
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn count(&mut self, number: u64, head: &Head, verdict: &Verdict) -> io::Result<()> {
         if !verdict.is_allowed() {
             self.tracer
                 .hits
                 .blame(|met| verdict.rule() == Some(&self.tracer.rules[usize::from(met.rule)].0));
         }
         self.answers.add(head.time, verdict, &self.tracer.hits);
-        if let Some(listener) = &mut self.listener {
-            listener(number, head, verdict)?;
-        }
-        if ticket.is_open() {
-            ticket.end(head.status.unwrap_or(USUAL_STATUS), None);
-        }
-        Ok(())
+        self.listener.iter_mut().try_for_each(|listener| listener(number, head, verdict))
     }
 }
 

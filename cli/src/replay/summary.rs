@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use anyhow::Result;
+use floodweir::Algorithm;
 use floodweir_rules::{Description, Mode, key_label};
 use foldhash::HashMap;
 use serde::Serialize;
@@ -12,15 +13,14 @@ use super::Args;
 use super::addresses::{Doubts, Sources};
 use super::answers::Answers;
 use super::bounds::Bounds;
-use super::clients::Tier;
 use super::context::ContextPath;
 use super::demand::{Need, Shape};
-use super::hits::PREFLIGHT;
+use super::hits::{PREFLIGHT, is_concurrent};
 use super::pipeline::Outcome;
 use super::warnings::warnings;
 use crate::log::format::JSON_LINES;
 use crate::log::time;
-use crate::report;
+use crate::{check, report};
 
 #[derive(Serialize)]
 pub struct Summary {
@@ -93,6 +93,9 @@ pub struct RuleSummary {
     pub clients: u64,
     #[serde(flatten)]
     pub clients_refused: Count,
+    /// The most permits that all its clients held at once, if it has `concurrent`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peak_permits: Option<u64>,
     pub limits: Vec<LimitSummary>,
 }
 
@@ -102,6 +105,16 @@ pub struct LimitSummary {
     pub plan: Option<String>,
     pub limit: String,
     pub clients: u64,
+    /// For `concurrent`, the most permits that one client held at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peak_permits: Option<u64>,
+    /// Left out where the log cannot tell.
+    #[serde(flatten)]
+    pub advice: Option<Advice>,
+}
+
+#[derive(Serialize)]
+pub struct Advice {
     #[serde(flatten)]
     pub spares_99: Suggestion,
     #[serde(flatten)]
@@ -247,23 +260,42 @@ fn rule(place: usize, description: &Description, outcome: &Outcome) -> RuleSumma
         clients_refused: Count::new("clients_refused", answers, |answers| {
             answers.rules[place].clients_refused
         }),
-        limits: tiers.iter().filter(|tier| !tier.clients.is_empty()).flat_map(limits).collect(),
+        peak_permits: (arrivals.with_permits > 0)
+            .then(|| answers[0].peaks.of_rules.get(&(place as u16)).copied().unwrap_or(0)),
+        limits: limits(place, description, outcome),
     }
 }
 
-fn limits(tier: &Tier) -> impl Iterator<Item = LimitSummary> {
-    tier.needs.iter().map(|needs| {
-        let shape = &needs.shape;
-        let [most, nearly_all, all] = needs.to_spare([990, 999, 1000]);
-        LimitSummary {
-            plan: tier.plan.clone(),
-            limit: shape.limit().to_string(),
-            clients: tier.clients.len() as u64,
-            spares_99: Suggestion::new("spares_99", shape, most),
-            spares_99_9: Suggestion::new("spares_99_9", shape, nearly_all),
-            spares_all: Suggestion::new("spares_all", shape, all),
+fn limits(rule: usize, description: &Description, outcome: &Outcome) -> Vec<LimitSummary> {
+    let logged = &outcome.answers[0];
+    let has_advice = |shape: &Shape| match shape.limit().algorithm() {
+        Algorithm::Calendar => !description.rules.get(rule).is_some_and(check::has_anchor),
+        Algorithm::Concurrent => {
+            !outcome.arrivals.rules[rule].lacks_durations() && !logged.slept_with_permits
         }
-    })
+        _ => true,
+    };
+    let mut limits = Vec::new();
+    let tiers = outcome.clients.rules[rule].iter().enumerate();
+    for (place, tier) in tiers.filter(|(_, tier)| !tier.clients.is_empty()) {
+        let peak = logged.peaks.of_clients.get(&(rule as u16, place as u16)).copied().unwrap_or(0);
+        limits.extend(tier.needs.iter().map(|needs| {
+            let shape = &needs.shape;
+            let [most, nearly_all, all] = needs.to_spare([990, 999, 1000]);
+            LimitSummary {
+                plan: tier.plan.clone(),
+                limit: shape.limit().to_string(),
+                clients: tier.clients.len() as u64,
+                peak_permits: is_concurrent(&shape.limit()).then_some(peak),
+                advice: has_advice(shape).then(|| Advice {
+                    spares_99: Suggestion::new("spares_99", shape, most),
+                    spares_99_9: Suggestion::new("spares_99_9", shape, nearly_all),
+                    spares_all: Suggestion::new("spares_all", shape, all),
+                }),
+            }
+        }));
+    }
+    limits
 }
 
 fn hardest_hit(outcome: &Outcome, rules: &[RuleSummary], top: usize) -> Vec<ClientSummary> {

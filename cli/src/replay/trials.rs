@@ -16,7 +16,7 @@ use super::answers::Answers;
 use super::arrivals::Arrivals;
 use super::ceiling::Ceilings;
 use super::clients::{Clients, MAX_CLIENTS};
-use super::hits::Tracer;
+use super::hits::{Tracer, is_concurrent};
 use super::player::Player;
 use super::spool::{self, Entry, Spool};
 use super::timing::{Timing, Trial, second_of};
@@ -29,6 +29,7 @@ const BATCH: usize = 256 << 10;
 pub struct Hindered {
     /// Each one's place in `limits`, by its tag.
     pub tiers: HashMap<u32, usize>,
+    /// Each tier's rates, by which a request's time in its second is chosen.
     pub limits: Vec<Vec<Limit>>,
 }
 
@@ -37,7 +38,8 @@ impl Hindered {
         let mut hindered = Hindered::default();
         for (place, tier) in clients.rules.iter().flatten().enumerate() {
             hindered.tiers.extend(tier.hindered().map(|client| (spool::tag(client.digest), place)));
-            hindered.limits.push(tier.needs.iter().map(|needs| needs.shape.limit()).collect());
+            let limits = tier.needs.iter().map(|needs| needs.shape.limit());
+            hindered.limits.push(limits.filter(|limit| !is_concurrent(limit)).collect());
         }
         hindered
     }

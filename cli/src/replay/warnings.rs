@@ -54,8 +54,9 @@ fn of_requests(
     let is_open = is_wide(summary.delayed, summary.requests)
         || summary.rules.iter().any(|rule| is_wide(rule.refused, rule.matched));
     // Without the trials, the limits that clients need are the only sign.
-    let is_sensitive =
-        |rule: &RuleSummary| rule.limits.iter().any(|limit| limit.spares_all.is_wide);
+    let is_sensitive = |rule: &RuleSummary| {
+        rule.limits.iter().flat_map(|limit| &limit.advice).any(|advice| advice.spares_all.is_wide)
+    };
     let may_be_open = summary
         .rules
         .iter()
@@ -126,6 +127,11 @@ fn of_rules(description: &Description, outcome: &Outcome, summary: &Summary) -> 
             warnings.push(format!("rule {name} ({patterns}) matched no request{cause}"));
         } else if arrivals.lacks_key {
             warnings.push(format!("rule {name} is keyed by {key}, which no request in the log has, so its figures are by address; name the field with --field"));
+        }
+        if arrivals.lacks_durations() {
+            warnings.push(format!("rule {name} has `concurrent`, but no request of it has a duration, so each released its permits at once; log the request time, or name its field with --field"));
+        } else if arrivals.with_permits_in_whole_seconds > 0 {
+            warnings.push(format!("rule {name} has `concurrent`, and requests with a time in whole seconds overlap here more or less than they did; log milliseconds for exact figures"));
         }
     }
     if outcome.clients.followed >= MAX_CLIENTS {

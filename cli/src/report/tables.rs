@@ -2,7 +2,7 @@
 
 use super::{number, percent};
 use crate::replay::bounds::Bounds;
-use crate::replay::summary::{Count, Summary};
+use crate::replay::summary::{Count, LimitSummary, RuleSummary, Summary};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Align {
@@ -93,7 +93,7 @@ pub fn totals(summary: &Summary) -> Vec<(&'static str, String, String)> {
 
 /// The tables that have rows.
 pub fn tables(summary: &Summary) -> impl Iterator<Item = Table> {
-    [by_rule(summary), clients(summary), limits(summary)]
+    [by_rule(summary), clients(summary), permits(summary), limits(summary)]
         .into_iter()
         .filter(|table| !table.rows.is_empty())
 }
@@ -154,18 +154,54 @@ fn clients(summary: &Summary) -> Table {
     }
 }
 
+/// A rule's name, with the plan whose limit this is.
+fn owner(rule: &RuleSummary, limit: &LimitSummary) -> String {
+    limit
+        .plan
+        .as_ref()
+        .map_or(rule.name.clone(), |plan| format!("{}, plan {}", rule.name, super::printable(plan)))
+}
+
+fn permits(summary: &Summary) -> Table {
+    let rows = summary.rules.iter().flat_map(|rule| {
+        rule.limits.iter().filter_map(|limit| {
+            let enough =
+                limit.advice.as_ref().map(|advice| range(&advice.spares_all.bounds, String::from));
+            Some(vec![
+                owner(rule, limit),
+                limit.limit.clone(),
+                number(limit.peak_permits?),
+                number(rule.peak_permits?),
+                enough.unwrap_or_else(|| "unknown".into()),
+            ])
+        })
+    });
+    Table {
+        title: "Permits",
+        note: "The most permits that were held at once, by one client and by all of the rule's together, and the lowest \
+               limit under which nobody would have been refused or waited for one.",
+        columns: &[
+            ("Rule", Left),
+            ("Limit", Left),
+            ("Peak of a client", Right),
+            ("Peak of the rule", Right),
+            ("Refuses nobody", Left),
+        ],
+        rows: rows.collect(),
+    }
+}
+
 fn limits(summary: &Summary) -> Table {
     let rows = summary.rules.iter().flat_map(|rule| {
-        rule.limits.iter().map(|limit| {
-            vec![
-                limit.plan.as_ref().map_or(rule.name.clone(), |plan| {
-                    format!("{}, plan {}", rule.name, super::printable(plan))
-                }),
+        rule.limits.iter().filter_map(|limit| {
+            let advice = limit.advice.as_ref()?;
+            Some(vec![
+                owner(rule, limit),
                 limit.limit.clone(),
-                range(&limit.spares_99.bounds, String::from),
-                range(&limit.spares_99_9.bounds, String::from),
-                range(&limit.spares_all.bounds, String::from),
-            ]
+                range(&advice.spares_99.bounds, String::from),
+                range(&advice.spares_99_9.bounds, String::from),
+                range(&advice.spares_all.bounds, String::from),
+            ])
         })
     });
     Table {

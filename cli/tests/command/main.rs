@@ -7,6 +7,7 @@ mod formats;
 mod manual;
 mod order;
 mod patterns;
+mod quotas;
 mod reports;
 mod rules;
 mod servers;

@@ -169,8 +169,12 @@ fn the_summary_has_the_answers_that_each_request_gets() {
         "a: {key: ip, limit: fixed-window 2/s, max-wait: 900ms}, b: {key: user, limit: 3/s}",
         "a: {key: ip, limit: leaky-bucket 2/s queue 3}, b: {key: user, limit: 4/s, count-status: 401}",
         "a: {key: ip, limit: 100/h, max-keys: 16, on-full: refuse}",
+        "a: {key: ip, limit: [concurrent 2, 6/s]}, b: {key: user, limit: 3/s, count-status: 401}",
+        "a: {key: ip, limit: concurrent 2, max-wait: 700ms}, b: {key: user, limit: [concurrent 3, 4/s], max-wait: 1s}",
+        "a: {key: ip, limit: calendar 30/day from 2027-01-01T00:00:20}, b: {key: user, limit: 3/s}",
+        "a: {key: user, limit: 25/month from 2027-01-02T00:00:24, anchor: 'attr:date'}, b: {key: ip, limit: concurrent 1, mode: shadow}",
     ];
-    for (seed, rules) in (0..12).zip(rules.iter().cycle()) {
+    for (seed, rules) in (0..20).zip(rules.iter().cycle()) {
         let (mut random, mut millis) = (fastrand::Rng::with_seed(seed), 0);
         let line = |n: u32| {
             millis += random.u64(..120);
@@ -180,7 +184,7 @@ fn the_summary_has_the_answers_that_each_request_gets() {
                 9 => (0..9).fold("/?".into(), |path, value| format!("{path}p={value}&")),
                 _ => format!("/?p={user}"),
             };
-            let time = if seed < 6 {
+            let time = if seed < 10 {
                 json!(START as f64 + millis as f64 / 1e3)
             } else {
                 json!(START + millis / 1000)
@@ -188,7 +192,7 @@ fn the_summary_has_the_answers_that_each_request_gets() {
             let (status, cost) = ([200, 401][random.usize(..2)], random.u8(..11));
             format!(
                 "{}\n",
-                json!({"time": time, "peer": format!("192.0.2.{peer}"), "user": user, "path": path, "status": status, "attrs": {"n": cost}})
+                json!({"time": time, "peer": format!("192.0.2.{peer}"), "user": user, "path": path, "status": status, "duration": f64::from(cost) / 4.0, "attrs": {"n": cost, "date": format!("2026-12-02T00:00:{:02}", user % 60)}})
             )
         };
         let log: String = (0..800).map(line).collect();

@@ -24,6 +24,7 @@ pub struct Visit {
     pub time: u64,
     pub digest: u64,
     pub cost: u64,
+    pub duration: u64,
     pub rule: u16,
     pub tier: u16,
     /// Whether its status keeps its charge.

@@ -50,7 +50,7 @@ pub struct Needs {
     pub shape: Shape,
     memory: u64,
     slots: Vec<Slot>,
-    /// Each active client, and the time of its last request.
+    /// Each active client, and the time of its last request, or when its last permit is released.
     active: Vec<(u32, u64)>,
     /// One for each of those.
     demands: Box<dyn Demands>,
@@ -78,6 +78,10 @@ impl Needs {
 
     /// Goes on with another shape of the limit, and returns the clients whose demands that cuts in two.
     pub(super) fn reshape(&mut self, shape: Shape) -> Vec<usize> {
+        if shape.outlasts_slack() {
+            (self.shape, self.memory) = (shape, shape.memory());
+            return Vec::new();
+        }
         let cut = self.active.iter().map(|&(client, _)| client as usize).collect();
         self.fold_idle(u64::MAX);
         (self.shape, self.memory, self.demands) = (shape, shape.memory(), shape.demands());
@@ -111,6 +115,17 @@ impl Needs {
         let place = self.slots[client].last as usize;
         self.crowd.add(now, std::mem::replace(&mut self.active[place].1, now), self.memory);
         self.demands.add(place, &self.shape, now, cost, kept);
+    }
+
+    /// As [`add`](Self::add), for a request that holds permits.
+    pub(super) fn hold(&mut self, client: usize, now: u64, cost: u64, duration: u64) {
+        if self.slots[client].cost != ACTIVE {
+            self.activate(client, now);
+        }
+        let place = self.slots[client].last as usize;
+        self.active[place].1 =
+            self.active[place].1.max(now.saturating_add(duration).min(u64::MAX - 1));
+        self.demands.hold(place, &self.shape, now, cost, duration);
     }
 
     fn activate(&mut self, client: usize, now: u64) {

@@ -7,6 +7,7 @@ use hashbrown::HashTable;
 use super::Visit;
 use super::needs::Needs;
 use crate::replay::demand::Shape;
+use crate::replay::hits::is_concurrent;
 
 pub struct Client {
     pub digest: u64,
@@ -67,7 +68,10 @@ impl Tier {
             self.unsure.insert(client);
         }
         for needs in &mut self.needs {
-            needs.add(client, now, visit.cost, visit.kept);
+            match is_concurrent(&needs.shape.limit()) {
+                true => needs.hold(client, now, visit.cost, visit.duration),
+                false => needs.add(client, now, visit.cost, visit.kept),
+            }
         }
     }
 

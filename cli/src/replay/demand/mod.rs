@@ -5,12 +5,14 @@
 //! first, and every timing passes with the second.
 
 mod bucket;
+mod overlap;
 mod window;
 
 use floodweir::{Algorithm, Limit};
 
 use self::bucket::Bucket;
-use self::window::{Log, Window};
+use self::overlap::Overlap;
+use self::window::{CalendarWindow, Log, Window};
 use super::bounds::Bounds;
 use crate::log::time::SECOND;
 
@@ -33,6 +35,7 @@ impl Shape {
     pub fn new(limit: Limit, slack: u64) -> Shape {
         let period = limit.period().as_nanos() as u64;
         let (counts_for, periods) = match limit.algorithm() {
+            Algorithm::Calendar | Algorithm::Concurrent => (Bounds::default(), 1),
             _ if slack == 0 => (Bounds { min: period, max: period }, 1),
             Algorithm::SlidingLog => (
                 Bounds { min: (period - period % SECOND).max(1), max: period + slack },
@@ -56,6 +59,8 @@ impl Shape {
     pub fn demands(&self) -> Box<dyn Demands> {
         match self.limit.algorithm() {
             Algorithm::Gcra | Algorithm::LeakyBucket => Box::new(Vec::<Bucket>::new()),
+            Algorithm::Calendar => Box::new(Vec::<CalendarWindow>::new()),
+            Algorithm::Concurrent => Box::new(Vec::<Overlap>::new()),
             Algorithm::FixedWindow | Algorithm::SlidingCounter
                 if self.period.is_multiple_of(self.slack.max(1)) =>
             {
@@ -69,18 +74,25 @@ impl Shape {
     pub fn memory(&self) -> u64 {
         let memory = match self.limit.algorithm() {
             Algorithm::Gcra | Algorithm::LeakyBucket => self.refill.ceil() as u64,
-            Algorithm::SlidingCounter => 2 * self.period,
+            // A calendar's period is only the mean length of its windows.
+            Algorithm::SlidingCounter | Algorithm::Calendar => 2 * self.period,
             _ => self.period,
         };
         memory.saturating_add(2 * self.slack)
     }
 
+    /// Whether its demands keep their meaning when the slack changes.
+    pub fn outlasts_slack(&self) -> bool {
+        matches!(self.limit.algorithm(), Algorithm::Calendar | Algorithm::Concurrent)
+    }
+
     /// Whether the limit may refuse or delay a key that has this need. If not, the rules are never asked about the key.
     pub fn may_hinder(&self, need: Need) -> bool {
-        let at_once = if self.limit.algorithm() == Algorithm::LeakyBucket {
-            1
-        } else {
-            self.limit.capacity()
+        let at_once = match self.limit.algorithm() {
+            // The need knows neither a customer's billing date, nor how long a request sleeps with its permits.
+            Algorithm::Calendar | Algorithm::Concurrent => return true,
+            Algorithm::LeakyBucket => 1,
+            _ => self.limit.capacity(),
         };
         need.amount > self.limit.amount() || need.capacity > at_once
     }
@@ -93,7 +105,7 @@ impl Shape {
             Limit::new(algorithm, amount.max(1), period).and_then(|limit| match algorithm {
                 Algorithm::Gcra => limit.with_burst(capacity.max(1)),
                 Algorithm::LeakyBucket => limit.with_queue(capacity.saturating_sub(1)),
-                _ => Ok(limit),
+                _ => self.limit.anchor().map_or(Ok(limit), |anchor| limit.with_anchor(anchor)),
             });
         limit.map_or_else(
             |_| format!("{amount} a period, more than {algorithm} allows"),
@@ -120,6 +132,11 @@ trait Demand: Default + Send + Sync {
     /// Adds a request, no earlier than the last. One that is not `kept` has to pass, but then gets its charge back.
     fn add(&mut self, shape: &Shape, now: u64, cost: u64, kept: bool);
 
+    /// Adds a request that lasts for a duration, which only permits depend on.
+    fn hold(&mut self, shape: &Shape, now: u64, cost: u64, _duration: u64) {
+        self.add(shape, now, cost, true);
+    }
+
     fn need(&self, shape: &Shape) -> Bounds<Need>;
 }
 
@@ -131,6 +148,8 @@ pub trait Demands: Send + Sync {
     fn swap(&mut self, one: usize, other: usize);
 
     fn add(&mut self, place: usize, shape: &Shape, now: u64, cost: u64, kept: bool);
+
+    fn hold(&mut self, place: usize, shape: &Shape, now: u64, cost: u64, duration: u64);
 
     fn need(&self, place: usize, shape: &Shape) -> Bounds<Need>;
 }
@@ -150,6 +169,10 @@ impl<D: Demand> Demands for Vec<D> {
         }
     }
 
+    fn hold(&mut self, place: usize, shape: &Shape, now: u64, cost: u64, duration: u64) {
+        self[place].hold(shape, now, cost, duration);
+    }
+
     fn need(&self, place: usize, shape: &Shape) -> Bounds<Need> {
         self[place].need(shape)
     }
@@ -165,7 +188,8 @@ mod tests {
 
     const START: u64 = 1_800_000_000_000_000_000;
 
-    const LIMITS: [&str; 13] = [
+    const LIMITS: [&str; 14] = [
+        "5/month from 2027-01-15T08:00:03",
         "3/s",
         "100/7s",
         "7/s burst 2",

@@ -1,6 +1,7 @@
 //! What a key asks of a window or a sliding log: an AMOUNT of its highest count.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use floodweir::Algorithm;
 
@@ -46,6 +47,33 @@ impl Demand for Window {
 
     fn need(&self, _: &Shape) -> Bounds<Need> {
         self.peak.map(Need::of_window)
+    }
+}
+
+/// A calendar limit, on its own dates. Its windows begin on whole seconds, so a log's slack changes nothing.
+#[derive(Debug, Default)]
+pub struct CalendarWindow {
+    end: Duration,
+    current: u64,
+    peak: u64,
+}
+
+impl Demand for CalendarWindow {
+    fn add(&mut self, shape: &Shape, now: u64, cost: u64, kept: bool) {
+        let now = Duration::from_nanos(now);
+        if now >= self.end {
+            (self.end, self.current) =
+                (shape.limit.calendar_window(now, None).unwrap_or_default().end, 0);
+        }
+        let current = self.current.saturating_add(cost);
+        self.peak = self.peak.max(current);
+        if kept {
+            self.current = current;
+        }
+    }
+
+    fn need(&self, _: &Shape) -> Bounds<Need> {
+        Bounds { min: self.peak, max: self.peak }.map(Need::of_window)
     }
 }
 
