@@ -25,9 +25,11 @@
 //   function may be called from a signal handler.
 //
 // Fork
-//   The library starts no thread unless it uses Redis. A child may go on using its copy of a
-//   limiter, rules or a fleet if none of your threads was inside the library during the fork, and
-//   no call was pending. Local counts go on apart; for Redis the child opens its own connection.
+//   The library starts threads only for Redis, for a `state-file`, and while callers wait for
+//   permits. A child may go on using its copy of a limiter, rules or a fleet if none of your
+//   threads was inside the library during the fork, and no call was pending or held permits.
+//   Local counts go on apart; for Redis the child opens its own connection. Load rules that have
+//   a `state-file` after the fork, with a file for each process.
 //   Make queues after the fork: an inherited one gives FLOODWEIR_FORKED, and can only be freed.
 
 
@@ -49,6 +51,9 @@
 
 // The length to which a reported key is cut.
 #define FLOODWEIR_MAX_KEY_NAME 128
+
+// A flag of the rules' options: neither load nor save, whatever `state-file` says.
+#define FLOODWEIR_RULES_IGNORE_STATE_FILE 1
 
 // A flag of a request: it carries a password, which is wrong unless it identifies the caller.
 #define FLOODWEIR_REQUEST_HAS_PASSWORD 1
@@ -73,6 +78,10 @@ typedef enum floodweir_result {
   FLOODWEIR_FORKED = 7,
   // A bug in Floodweir was caught before it reached the caller.
   FLOODWEIR_INTERNAL_ERROR = 8,
+  // A state file cannot be read or written, or another process has it.
+  FLOODWEIR_STATE_FILE_ERROR = 9,
+  // A state file is not as it was written.
+  FLOODWEIR_DAMAGED_STATE = 10,
 } floodweir_result;
 
 // What was decided. None is 0, so a zeroed decision never reads as allowed.
@@ -89,11 +98,23 @@ typedef enum floodweir_outcome {
 typedef enum floodweir_turn_kind {
   // It is charged: sleep for `delay_ns`, then go ahead.
   FLOODWEIR_TURN_GRANTED = 1,
-  // A full table refuses newcomers: sleep for `retry_after_ns`, then ask with the wait that is left.
+  // The key is paused, its permits are taken, or a full table refuses newcomers: sleep for
+  // `retry_after_ns`, then ask with the wait that is left.
   FLOODWEIR_TURN_RETRY = 2,
   // The turn would come too late, or never.
   FLOODWEIR_TURN_REFUSED = 3,
 } floodweir_turn_kind;
+
+// What a ticket is waiting for.
+typedef enum floodweir_state {
+  // Nothing: floodweir_ticket_wait gives the verdict at once.
+  FLOODWEIR_DONE = 1,
+  // Redis, or a permit: call floodweir_ticket_watch, and poll again when that fires. It may then
+  // be pending again.
+  FLOODWEIR_PENDING = 2,
+  // Its turn: after `sleep_ns`, call floodweir_ticket_resume, and poll again.
+  FLOODWEIR_SLEEP = 3,
+} floodweir_state;
 
 // Why a request got its status.
 typedef enum floodweir_reason {
@@ -111,17 +132,9 @@ typedef enum floodweir_reason {
   FLOODWEIR_REASON_MALFORMED = 6,
   // Redis is down, and only this node's share of the limit is used up.
   FLOODWEIR_REASON_DEGRADED = 7,
+  // Its key is paused.
+  FLOODWEIR_REASON_PAUSED = 8,
 } floodweir_reason;
-
-// What a ticket is waiting for.
-typedef enum floodweir_state {
-  // Nothing: floodweir_ticket_wait gives the verdict at once.
-  FLOODWEIR_DONE = 1,
-  // Redis: call floodweir_ticket_watch, and poll again when that fires.
-  FLOODWEIR_PENDING = 2,
-  // Its turn: after `sleep_ns`, call floodweir_ticket_resume, and poll again.
-  FLOODWEIR_SLEEP = 3,
-} floodweir_state;
 
 // What an event is about. Later versions may add kinds.
 typedef enum floodweir_event_kind {
@@ -133,6 +146,10 @@ typedef enum floodweir_event_kind {
   FLOODWEIR_EVENT_REDIS_UP = 3,
   // The host passed something unusable, such as a misspelled own limit.
   FLOODWEIR_EVENT_WARNING = 4,
+  // A key has used a share of its quota that `warn-at` names.
+  FLOODWEIR_EVENT_QUOTA_WARNING = 5,
+  // The state file was damaged, or could not be saved.
+  FLOODWEIR_EVENT_STATE_FILE_ERROR = 6,
 } floodweir_event_kind;
 
 // A rule's `mode`.
@@ -206,7 +223,7 @@ typedef struct floodweir_limiter floodweir_limiter;
 // A call on its way to Redis. Only one thread may use it at a time.
 typedef struct floodweir_pending floodweir_pending;
 
-// Tells an event loop which tickets and pending calls can go on. Make one for each loop.
+// Tells an event loop which tickets, waits and pending calls can go on. Make one for each loop.
 typedef struct floodweir_queue floodweir_queue;
 
 // A `floodweir:` block and the state of its rules.
@@ -217,6 +234,9 @@ typedef struct floodweir_shared floodweir_shared;
 
 // A request in progress. It may move between threads, but only one may use it at a time.
 typedef struct floodweir_ticket floodweir_ticket;
+
+// A call that waits for its turn or for permits. Only one thread may use it at a time.
+typedef struct floodweir_wait floodweir_wait;
 
 // A limiter's settings. Start from floodweir_options_init: later versions add fields at the end.
 typedef struct floodweir_options {
@@ -268,6 +288,27 @@ typedef struct floodweir_charge {
   uint64_t max_wait_ns;
 } floodweir_charge;
 
+// A customer's billing date, from floodweir_anchor_parse. It needs no freeing. Where a function
+// takes one, NULL or all zero means the limit's own dates.
+typedef struct floodweir_anchor {
+  // Not for the caller to read.
+  uint64_t opaque;
+} floodweir_anchor;
+
+// Where a key stands with a limit. Later versions add fields at the end.
+typedef struct floodweir_usage {
+  // The cost that counts against it, debt included. For `concurrent`, the permits that are held.
+  uint64_t used;
+  // What has been added to the current window.
+  uint64_t granted;
+  // The largest cost that would pass now.
+  uint64_t remaining;
+  // When the whole capacity is back, in Unix time. For a calendar or fixed window, its end.
+  uint64_t resets_at_ns;
+  // 1 if a shared limiter gave these figures without Redis; else 0.
+  uint64_t degraded;
+} floodweir_usage;
+
 // A limiter's counters. Later versions add fields at the end.
 typedef struct floodweir_stats {
   // Calls allowed.
@@ -292,6 +333,24 @@ typedef struct floodweir_key_count {
   char key[FLOODWEIR_MAX_KEY_NAME];
 } floodweir_key_count;
 
+// Borrowed bytes, which need no NUL after them. All zero is empty.
+typedef struct floodweir_str {
+  // The first byte.
+  const char *data;
+  // The number of bytes.
+  size_t len;
+} floodweir_str;
+
+// A key that is often denied. It and its text are valid only during the callback.
+typedef struct floodweir_denied_key {
+  // The start of the key. It is a client's text, with no NUL after it.
+  struct floodweir_str key;
+  // About how often in the last 5 to 10 minutes, from a sample.
+  uint64_t count;
+  // When it was last seen in the sample, in Unix time.
+  uint64_t last_seen_ns;
+} floodweir_denied_key;
+
 // The answer of floodweir_limiter_reserve.
 typedef struct floodweir_turn {
   // What to do.
@@ -300,13 +359,13 @@ typedef struct floodweir_turn {
   struct floodweir_decision decision;
 } floodweir_turn;
 
-// Borrowed bytes, which need no NUL after them. All zero is empty.
-typedef struct floodweir_str {
-  // The first byte.
-  const char *data;
-  // The number of bytes.
-  size_t len;
-} floodweir_str;
+// The answer of floodweir_ticket_poll.
+typedef struct floodweir_progress {
+  // What to do next.
+  enum floodweir_state state;
+  // With FLOODWEIR_SLEEP, for how long; else 0.
+  uint64_t sleep_ns;
+} floodweir_progress;
 
 // What a rules file cannot say. Zero it, then set `size`.
 typedef struct floodweir_rules_options {
@@ -316,6 +375,8 @@ typedef struct floodweir_rules_options {
   struct floodweir_clock *clock;
   // Gives the credentials for each new connection to Redis, or NULL.
   struct floodweir_credentials_provider *credentials;
+  // 0 or FLOODWEIR_RULES_IGNORE_STATE_FILE.
+  size_t flags;
 } floodweir_rules_options;
 
 // A header, form field, attribute or setting.
@@ -425,15 +486,46 @@ typedef struct floodweir_call {
   const uint64_t *cost;
   // NULL for the limiter's `max-wait`.
   const uint64_t *max_wait_ns;
+  // The customer's billing date, spelled as for floodweir_anchor_parse.
+  struct floodweir_str anchor;
 } floodweir_call;
 
-// The answer of floodweir_ticket_poll.
-typedef struct floodweir_progress {
-  // What to do next.
-  enum floodweir_state state;
-  // With FLOODWEIR_SLEEP, for how long; else 0.
-  uint64_t sleep_ns;
-} floodweir_progress;
+// One key of a rule or limiter, and what you know of it. Get it from floodweir_rules_account, or
+// zero it and then set `size` and what you have. Empty means absent.
+typedef struct floodweir_account {
+  // `sizeof(floodweir_account)`.
+  size_t size;
+  // A rule's key as records show it, such as "tenant=acme", or a limiter's key.
+  struct floodweir_str key;
+  // A plan's name, or the customer's own limits. By default, those that it last used.
+  struct floodweir_str plan;
+  // The customer's billing date. Without it, a window that is in use keeps its end.
+  struct floodweir_str anchor;
+} floodweir_account;
+
+// Where a key stands with one limit. It and its string are valid only during the callback.
+typedef struct floodweir_key_state {
+  // The limit.
+  const char *limit;
+  // The largest cost that it would pass now.
+  uint64_t remaining;
+  // The wait until all of it is available again.
+  uint64_t reset_after_ns;
+  // What is left of the key's ban; 0 if it has none.
+  uint64_t banned_for_ns;
+  // Whether the figures come from Redis.
+  bool shared;
+  // Whether they should have, and are only this node's.
+  bool degraded;
+  // The cost that counts against it, debt included. For `concurrent`, the permits that are held.
+  uint64_t used;
+  // What has been added to the current window.
+  uint64_t granted;
+  // When `reset_after_ns` is over, in Unix time.
+  uint64_t resets_at_ns;
+  // What is left of the key's pause; 0 if it has none.
+  uint64_t paused_for_ns;
+} floodweir_key_state;
 
 // The record of a refusal.
 typedef struct floodweir_refusal {
@@ -463,6 +555,26 @@ typedef struct floodweir_refusal {
   enum floodweir_reason decision;
 } floodweir_refusal;
 
+// The news that a key has used a share of its quota. It comes once for each window, on one node.
+typedef struct floodweir_quota_warning {
+  // When, in Unix time.
+  uint64_t time_ns;
+  // Such as "tenant=acme", with secrets masked.
+  const char *identity;
+  // The rule's or limiter's name.
+  const char *rule;
+  // The plan whose quota it is; empty unless that has a name.
+  const char *plan;
+  // The quota, such as "1000/month".
+  const char *limit;
+  // The share, as `warn-at` has it.
+  uint64_t percent;
+  // What is left.
+  uint64_t remaining;
+  // When the quota starts over, in Unix time.
+  uint64_t resets_at_ns;
+} floodweir_quota_warning;
+
 // Something to log. It and its strings are valid only during the callback.
 typedef struct floodweir_event {
   // What it is about.
@@ -471,6 +583,8 @@ typedef struct floodweir_event {
   const char *line;
   // NULL unless it is a refusal.
   const struct floodweir_refusal *refusal;
+  // NULL unless it is a quota warning.
+  const struct floodweir_quota_warning *quota_warning;
 } floodweir_event;
 
 // Receives one event. Like every callback here it runs on the calling thread before the function
@@ -485,21 +599,9 @@ typedef struct floodweir_offender {
   const char *identity;
   // About how often, from a sample.
   uint64_t count;
+  // When it was last refused, in Unix time.
+  uint64_t last_refused_ns;
 } floodweir_offender;
-
-// Where a key stands with one limit. It and its string are valid only during the callback.
-typedef struct floodweir_key_state {
-  // The limit.
-  const char *limit;
-  // The largest cost that it would pass now.
-  uint64_t remaining;
-  // The wait until all of it is available again.
-  uint64_t reset_after_ns;
-  // What is left of the key's ban; 0 if it has none.
-  uint64_t banned_for_ns;
-  // Whether the figures come from Redis.
-  bool shared;
-} floodweir_key_state;
 
 // As floodweir_receipt, for a shared limiter.
 typedef struct floodweir_shared_receipt {
@@ -616,6 +718,11 @@ struct floodweir_clock *floodweir_clock_new(uint64_t unix_ns);
 // Moves the clock to `unix_ns`, for all that were made with it.
 enum floodweir_result floodweir_clock_set(const struct floodweir_clock *clock, uint64_t unix_ns);
 
+// Sets the wall clock to `unix_ns`, as an operator would. No time passes: only calendar and fixed
+// windows follow it.
+enum floodweir_result floodweir_clock_set_wall(const struct floodweir_clock *clock,
+                                               uint64_t unix_ns);
+
 // Moves the clock forward by `ns`.
 enum floodweir_result floodweir_clock_advance(const struct floodweir_clock *clock, uint64_t ns);
 
@@ -629,7 +736,8 @@ void floodweir_clock_free(struct floodweir_clock *clock);
 enum floodweir_result floodweir_options_init(struct floodweir_options *options, size_t size);
 
 // Makes a limiter. `limit` is `[algorithm] AMOUNT/PERIOD [burst B | queue Q]`, such as
-// "100/s burst 200" or "sliding-log 5/15m". `options` may be NULL, for the defaults.
+// "100/s burst 200" or "sliding-log 5/15m"; a calendar limit, such as "1000/month"; or
+// "concurrent N". `options` may be NULL, for the defaults.
 enum floodweir_result floodweir_limiter_new(const char *limit,
                                             const struct floodweir_options *options,
                                             struct floodweir_limiter **limiter);
@@ -639,6 +747,7 @@ void floodweir_limiter_free(struct floodweir_limiter *limiter);
 
 // Charges `cost` to a key if the limit allows it. Returns FLOODWEIR_OK for every outcome.
 // A key is any bytes, of any length. A call that is not allowed changes nothing.
+// Under `concurrent`, an allowed call holds `cost` permits until floodweir_limiter_release.
 enum floodweir_result floodweir_limiter_check(const struct floodweir_limiter *limiter,
                                               const void *key,
                                               size_t key_len,
@@ -646,7 +755,8 @@ enum floodweir_result floodweir_limiter_check(const struct floodweir_limiter *li
                                               struct floodweir_decision *decision);
 
 // floodweir_limiter_check for callers that need only yes or no, which is quicker to work out.
-// It gives no `delay_ns`, so a leaky bucket needs floodweir_limiter_check.
+// It gives no `delay_ns`, so a leaky bucket needs floodweir_limiter_check. It gives no receipt,
+// so it is an error under `concurrent`.
 enum floodweir_result floodweir_limiter_try_acquire(const struct floodweir_limiter *limiter,
                                                     const void *key,
                                                     size_t key_len,
@@ -661,7 +771,7 @@ enum floodweir_result floodweir_limiter_peek(const struct floodweir_limiter *lim
                                              uint64_t cost,
                                              struct floodweir_decision *decision);
 
-// Gives a key its whole capacity back.
+// Gives a key its whole capacity back, drops its grant and ends its pause. Permits stay held.
 enum floodweir_result floodweir_limiter_reset(const struct floodweir_limiter *limiter,
                                               const void *key,
                                               size_t key_len);
@@ -670,6 +780,11 @@ enum floodweir_result floodweir_limiter_reset(const struct floodweir_limiter *li
 // An empty receipt, or another limiter's, gives nothing.
 enum floodweir_result floodweir_limiter_refund(const struct floodweir_limiter *limiter,
                                                struct floodweir_receipt *receipt);
+
+// Releases the permits of a `concurrent` limit, and empties the receipt. Any other receipt, and
+// its charge, stay as they are.
+enum floodweir_result floodweir_limiter_release(const struct floodweir_limiter *limiter,
+                                                struct floodweir_receipt *receipt);
 
 // Corrects a charge to what the work really cost, and empties the receipt. Less is refunded.
 // More is charged now, and an overdraft becomes debt.
@@ -705,6 +820,58 @@ enum floodweir_result floodweir_peek_all(const struct floodweir_charge *charges,
                                          struct floodweir_decision *decisions,
                                          size_t *refused_by);
 
+// Reads a billing date: "2027-01-31", or RFC 9557 as in "2027-01-31T09:00[Asia/Seoul]".
+enum floodweir_result floodweir_anchor_parse(const char *date, struct floodweir_anchor *anchor);
+
+// floodweir_limiter_check for a key with its own billing date, which replaces a calendar limit's
+// `from` and `in`. If the date has changed, the key keeps its count until its next boundary.
+enum floodweir_result floodweir_limiter_check_anchored(const struct floodweir_limiter *limiter,
+                                                       const void *key,
+                                                       size_t key_len,
+                                                       uint64_t cost,
+                                                       const struct floodweir_anchor *anchor,
+                                                       struct floodweir_decision *decision);
+
+// What a key has used. It charges nothing. `size` is `sizeof(floodweir_usage)`.
+enum floodweir_result floodweir_limiter_usage(const struct floodweir_limiter *limiter,
+                                              const void *key,
+                                              size_t key_len,
+                                              const struct floodweir_anchor *anchor,
+                                              struct floodweir_usage *usage,
+                                              size_t size);
+
+// Adds `amount` to a key's current calendar or fixed window, even past the capacity. It lapses
+// with the window. Under any other limit it is an error.
+enum floodweir_result floodweir_limiter_grant(const struct floodweir_limiter *limiter,
+                                              const void *key,
+                                              size_t key_len,
+                                              uint64_t amount,
+                                              const struct floodweir_anchor *anchor);
+
+// Holds a key's calls, waiting ones included, for up to 366 days. Pauses overlap, and do not add up.
+enum floodweir_result floodweir_limiter_pause(const struct floodweir_limiter *limiter,
+                                              const void *key,
+                                              size_t key_len,
+                                              uint64_t length_ns);
+
+// What is left of a key's pause; 0 if it has none.
+enum floodweir_result floodweir_limiter_paused_for(const struct floodweir_limiter *limiter,
+                                                   const void *key,
+                                                   size_t key_len,
+                                                   uint64_t *left_ns);
+
+// Writes every key's count, debt, grant and pause to a file, while calls go on. The file is
+// replaced in one step, and only its owner can read it.
+enum floodweir_result floodweir_limiter_save(const struct floodweir_limiter *limiter,
+                                             const char *path);
+
+// As floodweir_limiter_new, with the keys that floodweir_limiter_save wrote, or with none if there
+// is no file. Time has passed for them since. A damaged file is an error, and is left as it is.
+enum floodweir_result floodweir_limiter_load(const char *limit,
+                                             const struct floodweir_options *options,
+                                             const char *path,
+                                             struct floodweir_limiter **limiter);
+
 // Reads the counters, without scanning the table. `size` is `sizeof(floodweir_stats)`.
 enum floodweir_result floodweir_limiter_stats(const struct floodweir_limiter *limiter,
                                               struct floodweir_stats *stats,
@@ -715,6 +882,12 @@ enum floodweir_result floodweir_limiter_most_denied(const struct floodweir_limit
                                                     struct floodweir_key_count *keys,
                                                     size_t capacity,
                                                     size_t *count);
+
+// Shows the keys of floodweir_limiter_most_denied, and when each was last denied.
+enum floodweir_result floodweir_limiter_visit_most_denied(const struct floodweir_limiter *limiter,
+                                                          void (*visit)(void *context,
+                                                                        const struct floodweir_denied_key *key),
+                                                          void *context);
 
 // The current limit in its usual spelling. Free it with floodweir_string_free.
 enum floodweir_result floodweir_limiter_limit(const struct floodweir_limiter *limiter,
@@ -729,7 +902,8 @@ enum floodweir_result floodweir_limiter_scale(const struct floodweir_limiter *li
                                               double *scale);
 
 // Blocks the thread until the call may go ahead. If that is more than `max_wait_ns` away, it
-// returns the refusal at once. Callers are served in order.
+// returns the refusal at once. Callers are served in order. Under `concurrent` it waits for
+// permits, and refuses once the time is up.
 enum floodweir_result floodweir_limiter_wait(const struct floodweir_limiter *limiter,
                                              const void *key,
                                              size_t key_len,
@@ -737,7 +911,8 @@ enum floodweir_result floodweir_limiter_wait(const struct floodweir_limiter *lim
                                              uint64_t max_wait_ns,
                                              struct floodweir_decision *decision);
 
-// floodweir_limiter_wait for event loops: it never sleeps, and says how long the caller should.
+// Asks for a turn, and says how long to sleep for it. It takes no place in the queue for permits,
+// and sees no later pause: floodweir_limiter_begin_wait does both.
 enum floodweir_result floodweir_limiter_reserve(const struct floodweir_limiter *limiter,
                                                 const void *key,
                                                 size_t key_len,
@@ -748,6 +923,35 @@ enum floodweir_result floodweir_limiter_reserve(const struct floodweir_limiter *
 // Gives back a granted turn if nobody has queued behind it, and empties the receipt.
 enum floodweir_result floodweir_limiter_cancel(const struct floodweir_limiter *limiter,
                                                struct floodweir_receipt *receipt);
+
+// floodweir_limiter_wait for event loops: it never blocks. Drive the wait as a ticket, with
+// floodweir_wait_poll, and then take its decision.
+enum floodweir_result floodweir_limiter_begin_wait(const struct floodweir_limiter *limiter,
+                                                   const void *key,
+                                                   size_t key_len,
+                                                   uint64_t cost,
+                                                   uint64_t max_wait_ns,
+                                                   struct floodweir_wait **wait);
+
+// As floodweir_ticket_poll. With FLOODWEIR_DONE, call floodweir_wait_decision.
+enum floodweir_result floodweir_wait_poll(struct floodweir_wait *wait,
+                                          struct floodweir_progress *progress);
+
+// As floodweir_ticket_watch.
+enum floodweir_result floodweir_wait_watch(struct floodweir_wait *wait,
+                                           const struct floodweir_queue *queue,
+                                           void *context);
+
+// Says that the sleep which floodweir_wait_poll asked for is over.
+enum floodweir_result floodweir_wait_resume(struct floodweir_wait *wait);
+
+// Gives the decision of a wait that is done, once. Its delay has been served, and any permits are
+// now yours to release.
+enum floodweir_result floodweir_wait_decision(struct floodweir_wait *wait,
+                                              struct floodweir_decision *decision);
+
+// Frees a wait. Unless its decision was taken, it gives back its place, its turn or its permits.
+void floodweir_wait_free(struct floodweir_wait *wait);
 
 // Makes a queue.
 enum floodweir_result floodweir_queue_new(struct floodweir_queue **queue);
@@ -787,15 +991,21 @@ enum floodweir_result floodweir_rules_reload_yaml(const struct floodweir_rules *
                                                   const char *yaml,
                                                   size_t yaml_len);
 
-// Frees the rules. Their Redis thread is joined once their tickets are freed too.
+// Saves the `state-file` now, as after a grant that must not be lost, and blocks until it is on
+// disk. It does nothing if the rules have none.
+enum floodweir_result floodweir_rules_save(const struct floodweir_rules *rules);
+
+// Frees the rules, and saves their `state-file`. Their Redis thread is joined once their tickets
+// are freed too.
 void floodweir_rules_free(struct floodweir_rules *rules);
 
 // Frees a verdict.
 void floodweir_verdict_free(struct floodweir_verdict *verdict);
 
 // Decides a request in one call. `identity` may be NULL, for an anonymous caller. It blocks while
-// Redis answers, and while the request waits for its turn. It never learns the status, so a
-// request that meets a rule with `count-status` is an error: use floodweir_rules_begin for those.
+// Redis answers, and while the request waits for its turn. It never learns how or when the
+// request ends, so one that meets `count-status` or `concurrent` is an error: use
+// floodweir_rules_begin for those.
 enum floodweir_result floodweir_rules_check(const struct floodweir_rules *rules,
                                             const struct floodweir_request *request,
                                             const struct floodweir_identity *identity,
@@ -824,14 +1034,14 @@ enum floodweir_result floodweir_rules_client_address(const struct floodweir_rule
                                                      const struct floodweir_request *request,
                                                      char **address);
 
-// Charges one of the file's `limiters`, by name. It blocks, and refuses `count-status`, as
-// floodweir_rules_check does.
+// Charges one of the file's `limiters`, by name. It blocks, and refuses `count-status` and
+// `concurrent`, as floodweir_rules_check does.
 enum floodweir_result floodweir_rules_acquire(const struct floodweir_rules *rules,
                                               const char *name,
                                               const struct floodweir_call *call,
                                               struct floodweir_verdict **verdict);
 
-// As floodweir_rules_acquire, with a ticket to refund or settle. Never blocks.
+// As floodweir_rules_acquire, with a ticket to refund, settle or release. Never blocks.
 enum floodweir_result floodweir_rules_begin_acquire(const struct floodweir_rules *rules,
                                                     const char *name,
                                                     const struct floodweir_call *call,
@@ -846,7 +1056,8 @@ enum floodweir_result floodweir_ticket_poll(struct floodweir_ticket *ticket,
                                             struct floodweir_progress *progress);
 
 // Puts `context` on the queue, once, when the ticket is worth polling again: at the latest when
-// Redis's timeout ends, and at once if it is not pending. It replaces an earlier watch.
+// Redis's timeout or `max-wait` ends, and at once if it is not pending. It replaces an earlier
+// watch.
 enum floodweir_result floodweir_ticket_watch(struct floodweir_ticket *ticket,
                                              const struct floodweir_queue *queue,
                                              void *context);
@@ -873,6 +1084,14 @@ enum floodweir_result floodweir_ticket_settle(struct floodweir_ticket *ticket,
                                               const char *attr,
                                               uint64_t actual_cost);
 
+// Whether the ticket holds permits of a `concurrent` limit. If so, end or free it only once the
+// response is complete or the client has gone.
+enum floodweir_result floodweir_ticket_holds_permits(struct floodweir_ticket *ticket, bool *holds);
+
+// Releases the permits of a ticket that has its verdict, and leaves it open, as for a cost that is
+// known later. Ending, refunding and freeing release them too.
+enum floodweir_result floodweir_ticket_release(struct floodweir_ticket *ticket);
+
 // Ends the request with its response's status, for `count-status`; 0 keeps every charge.
 // `actual_cost` may be NULL; else it settles a named limiter, or each cost that is an `attr:`.
 // Never blocks. The ticket must still be freed.
@@ -883,8 +1102,63 @@ enum floodweir_result floodweir_ticket_end(struct floodweir_ticket *ticket,
 // Ends the request and gives back the charges that the ticket holds. It must still be freed.
 enum floodweir_result floodweir_ticket_refund(struct floodweir_ticket *ticket);
 
-// Frees a ticket. Its charges stay, unless it was still waiting: then its turn is given back.
+// Frees a ticket, and releases its permits. Its charges stay, unless it was still waiting: then
+// its turn is given back.
 void floodweir_ticket_free(struct floodweir_ticket *ticket);
+
+// The account that a rule charges for this caller, with its plan and billing date. The rule's key
+// must have an alternative that the caller alone fills, such as `tenant`. Each string has a NUL
+// after it, and lives until floodweir_account_free.
+enum floodweir_result floodweir_rules_account(const struct floodweir_rules *rules,
+                                              const char *name,
+                                              const struct floodweir_identity *identity,
+                                              struct floodweir_account **account);
+
+// Frees an account that floodweir_rules_account made.
+void floodweir_account_free(struct floodweir_account *account);
+
+// Shows where an account stands with each limit of a rule or limiter. It charges nothing, and
+// blocks while Redis answers.
+enum floodweir_result floodweir_rules_usage(const struct floodweir_rules *rules,
+                                            const char *name,
+                                            const struct floodweir_account *account,
+                                            void (*visit)(void *context,
+                                                          const struct floodweir_key_state *state),
+                                            void *context);
+
+// floodweir_rules_usage for a key with no billing date. `key` is as records show it
+// ("ip=192.0.2.1"), or a limiter's key. `plan` may be "".
+enum floodweir_result floodweir_rules_peek(const struct floodweir_rules *rules,
+                                           const char *name,
+                                           const char *key,
+                                           const char *plan,
+                                           void (*visit)(void *context,
+                                                         const struct floodweir_key_state *state),
+                                           void *context);
+
+// Adds `amount` to the current window of an account's longest calendar or fixed window, even past
+// the capacity. If `applied` is not NULL, it blocks to say whether there was room and Redis
+// confirmed. After false it may still have been made, so read the usage before you try again.
+enum floodweir_result floodweir_rules_grant(const struct floodweir_rules *rules,
+                                            const char *name,
+                                            const struct floodweir_account *account,
+                                            uint64_t amount,
+                                            bool *applied);
+
+// Holds a key's calls, waiting ones included, for up to 366 days. `key` is as for
+// floodweir_rules_peek. If `applied` is not NULL, it blocks to say whether Redis confirmed.
+enum floodweir_result floodweir_rules_pause(const struct floodweir_rules *rules,
+                                            const char *name,
+                                            const char *key,
+                                            uint64_t length_ns,
+                                            bool *applied);
+
+// Gives a key its whole capacity back under a rule or limiter, drops its grant, and lifts its ban
+// and its pause. If `applied` is not NULL, it blocks to say whether Redis confirmed.
+enum floodweir_result floodweir_rules_reset(const struct floodweir_rules *rules,
+                                            const char *name,
+                                            const char *key,
+                                            bool *applied);
 
 // Hands over the events since the last call, oldest first. At most 1,024 are kept, so call it
 // about once a second.
@@ -915,26 +1189,12 @@ enum floodweir_result floodweir_rules_top_refused(const struct floodweir_rules *
                                                                 const struct floodweir_offender *offender),
                                                   void *context);
 
-// Shows where a key stands with each limit of a rule or limiter, and blocks while Redis answers.
-// `key` is as records show it ("ip=192.0.2.1"), or a limiter's key. `plan` may be "".
-enum floodweir_result floodweir_rules_peek(const struct floodweir_rules *rules,
-                                           const char *name,
-                                           const char *key,
-                                           const char *plan,
-                                           void (*visit)(void *context,
-                                                         const struct floodweir_key_state *state),
-                                           void *context);
-
-// Gives a key its whole capacity back under a rule or limiter, and lifts its ban. If `applied` is
-// not NULL, it blocks to say whether Redis confirmed.
-enum floodweir_result floodweir_rules_reset(const struct floodweir_rules *rules,
-                                            const char *name,
-                                            const char *key,
-                                            bool *applied);
-
 // Whether the call was refused only because Redis failed and this node's share is used up. It then
 // asks for a wait of at most 5 s. False for NULL.
 bool floodweir_answer_is_degraded_refusal(const struct floodweir_answer *answer);
+
+// Whether the call was refused because its key is paused. False for NULL.
+bool floodweir_answer_is_paused(const struct floodweir_answer *answer);
 
 // Makes a provider. Fleets and rules keep using `context` after the provider is freed, and a
 // callback that is slow may outlast them too. `free_context`, which may be NULL, is called once
@@ -1034,6 +1294,10 @@ enum floodweir_result floodweir_shared_refund(const struct floodweir_shared *lim
                                               struct floodweir_shared_receipt *receipt,
                                               bool *applied);
 
+// As floodweir_limiter_release. It never blocks. Until then, this node renews the permits in Redis.
+enum floodweir_result floodweir_shared_release(const struct floodweir_shared *limiter,
+                                               struct floodweir_shared_receipt *receipt);
+
 // As floodweir_limiter_settle. If `applied` is not NULL, it blocks to say whether that worked.
 enum floodweir_result floodweir_shared_settle(const struct floodweir_shared *limiter,
                                               struct floodweir_shared_receipt *receipt,
@@ -1081,8 +1345,42 @@ enum floodweir_result floodweir_pending_wait(struct floodweir_pending *pending,
                                              size_t count,
                                              size_t *refused_by);
 
-// Frees a call, ready or not. That does not undo its charges.
+// Frees a call, ready or not. Its charges stay, but the permits of answers that were not read
+// are released.
 void floodweir_pending_free(struct floodweir_pending *pending);
+
+// As floodweir_limiter_check_anchored. It blocks as floodweir_shared_check does.
+enum floodweir_result floodweir_shared_check_anchored(const struct floodweir_shared *limiter,
+                                                      const void *key,
+                                                      size_t key_len,
+                                                      uint64_t cost,
+                                                      const struct floodweir_anchor *anchor,
+                                                      struct floodweir_answer *answer);
+
+// As floodweir_limiter_usage. It blocks as floodweir_shared_check does.
+enum floodweir_result floodweir_shared_usage(const struct floodweir_shared *limiter,
+                                             const void *key,
+                                             size_t key_len,
+                                             const struct floodweir_anchor *anchor,
+                                             struct floodweir_usage *usage,
+                                             size_t size);
+
+// As floodweir_limiter_grant. If `applied` is not NULL, it blocks to say whether Redis confirmed.
+// After false the grant may still have been made, so read the usage before you try again.
+enum floodweir_result floodweir_shared_grant(const struct floodweir_shared *limiter,
+                                             const void *key,
+                                             size_t key_len,
+                                             uint64_t amount,
+                                             const struct floodweir_anchor *anchor,
+                                             bool *applied);
+
+// As floodweir_limiter_pause, on every node. If `applied` is not NULL, it blocks to say whether
+// Redis confirmed; if not, the pause may hold on this node alone.
+enum floodweir_result floodweir_shared_pause(const struct floodweir_shared *limiter,
+                                             const void *key,
+                                             size_t key_len,
+                                             uint64_t length_ns,
+                                             bool *applied);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -48,6 +48,7 @@ $(C_DIR)/%.c.test: ffi-c/tests/%.c $(C_HEADERS) | c-stage
 	mkdir -p $(@D)
 	$(CC) -std=c11 -D_DEFAULT_SOURCE $(C_WARNINGS) $(C_SANITIZERS) $< -o $@ $(C_LINK)
 
+$(C_DIR)/cpp/no_exceptions.cpp.test: C_SANITIZERS += -fno-exceptions
 $(C_DIR)/%.cpp.test: ffi-c/tests/%.cpp $(C_HEADERS) | c-stage
 	mkdir -p $(@D)
 	$(CXX) -std=c++17 $(C_WARNINGS) $(C_SANITIZERS) $< -o $@ $(C_LINK)

@@ -40,10 +40,21 @@ static int metrics(const worker *self, struct evhttp_request *http) {
     return 200;
 }
 
+// A response that a slow client takes long to read.
+static int send_export(struct evhttp_request *http) {
+    static char megabyte[1 << 20];
+    for (int i = 0; i < 64; i++)
+        evbuffer_add_reference(evhttp_request_get_output_buffer(http), megabyte, sizeof megabyte,
+                               NULL, NULL);
+    return 200;
+}
+
 int serve(const worker *self, struct evhttp_request *http, const struct evkeyvalq *form) {
     const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(http));
     if (equals(path, "/metrics"))
         return metrics(self, http);
+    if (equals(path, "/export"))
+        return send_export(http);
     if (equals(path, "/login") && evhttp_request_get_command(http) == EVHTTP_REQ_POST) {
         bool known = equals(evhttp_find_header(form, "username"), "demo") &&
                      equals(evhttp_find_header(form, "password"), "demo");

@@ -1,4 +1,5 @@
-// Takes a request through the rules. It may pause twice: for Redis, and for its turn.
+// Takes a request through the rules. It may wait for Redis, for a permit and for its turn, and it
+// keeps its ticket, with any permits, until the response is sent or the client has gone.
 #include <event2/buffer.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,24 +15,50 @@ typedef struct {
     struct evhttp_request *http;
     struct evkeyvalq form;
     floodweir_ticket *ticket;
+    struct event *timer;
+    // 0 until there is a response.
+    uint16_t status;
 } exchange;
 
 static void advance(exchange *x);
 
-static void finish(exchange *x, int status) {
-    if (evhttp_request_get_command(x->http) == EVHTTP_REQ_HEAD)
-        evbuffer_drain(evhttp_request_get_output_buffer(x->http), SIZE_MAX);
-    evhttp_send_reply(x->http, status, status == 429 ? "Too Many Requests" : NULL, NULL);
+static void end(exchange *x, struct evhttp_connection *connection) {
+    evhttp_connection_set_closecb(connection, NULL, NULL);
+    // The status decides whether a rule with `count-status` keeps its charge.
+    if (x->ticket)
+        floodweir_ticket_end(x->ticket, x->status, NULL);
     floodweir_ticket_free(x->ticket);
+    if (x->timer)
+        event_free(x->timer);
     evhttp_clear_headers(&x->form);
     x->worker->in_flight--;
     free(x);
 }
 
+static void on_sent(struct evhttp_request *http, void *x) {
+    end(x, evhttp_request_get_connection(http));
+}
+
+// libevent may notice that only when it writes the response.
+static void on_client_gone(struct evhttp_connection *connection, void *context) {
+    exchange *x = context;
+    // libevent leaves a request that has no response yet to its handler.
+    if (!evhttp_request_get_connection(x->http))
+        evhttp_request_free(x->http);
+    end(x, connection);
+}
+
+static void respond(exchange *x, int status) {
+    x->status = (uint16_t)status;
+    if (evhttp_request_get_command(x->http) == EVHTTP_REQ_HEAD)
+        evbuffer_drain(evhttp_request_get_output_buffer(x->http), SIZE_MAX);
+    evhttp_send_reply(x->http, status, status == 429 ? "Too Many Requests" : NULL, NULL);
+}
+
 static bool failed(exchange *x, floodweir_result result) {
     if (result != FLOODWEIR_OK) {
         fprintf(stderr, "%s\n", floodweir_last_error());
-        finish(x, 500);
+        respond(x, 500);
     }
     return result != FLOODWEIR_OK;
 }
@@ -46,9 +73,7 @@ static void answer(exchange *x) {
     evbuffer_add(evhttp_request_get_output_buffer(x->http), verdict->body.data, verdict->body.len);
     int status = verdict->allowed ? serve(x->worker, x->http, &x->form) : verdict->status;
     floodweir_verdict_free(verdict);
-    // The status decides whether a rule with `count-status` keeps its charge.
-    floodweir_ticket_end(x->ticket, (uint16_t)status, NULL);
-    finish(x, status);
+    respond(x, status);
 }
 
 static void on_turn(evutil_socket_t fd, short what, void *context) {
@@ -67,14 +92,16 @@ static void advance(exchange *x) {
     } else if (progress.state == FLOODWEIR_SLEEP) {
         uint64_t us = (progress.sleep_ns + 999) / 1000;
         struct timeval delay = {(time_t)(us / 1000000), (suseconds_t)(us % 1000000)};
-        if (event_base_once(x->worker->loop, -1, EV_TIMEOUT, on_turn, x, &delay))
-            finish(x, 500);
+        if (!x->timer)
+            x->timer = evtimer_new(x->worker->loop, on_turn, x);
+        if (!x->timer || evtimer_add(x->timer, &delay))
+            respond(x, 500);
     } else {
         answer(x);
     }
 }
 
-void on_redis_answers(evutil_socket_t fd, short what, void *self) {
+void on_tickets_ready(evutil_socket_t fd, short what, void *self) {
     (void)fd, (void)what;
     void *x;
     while (floodweir_queue_next(((worker *)self)->queue, &x) == FLOODWEIR_OK && x)
@@ -120,6 +147,8 @@ void on_request(struct evhttp_request *http, void *self) {
     x->worker = self;
     x->http = http;
     x->worker->in_flight++;
+    evhttp_request_set_on_complete_cb(http, on_sent, x);
+    evhttp_connection_set_closecb(evhttp_request_get_connection(http), on_client_gone, x);
     parse_form(x);
 
     floodweir_field headers[MAX_FIELDS], form[MAX_FIELDS];
@@ -134,7 +163,7 @@ void on_request(struct evhttp_request *http, void *self) {
     floodweir_identity identity = authenticate(http);
     if (!list_fields(evhttp_request_get_input_headers(http), headers, &request.header_count) ||
         !list_fields(&x->form, form, &request.form_count))
-        finish(x, 400);
+        respond(x, 400);
     else if (!failed(x, floodweir_rules_begin(x->worker->rules, &request, &identity, &x->ticket)))
         advance(x);
 }

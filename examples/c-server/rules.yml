@@ -21,3 +21,8 @@ floodweir:
       match: /reports/**
       key: ip
       limit: leaky-bucket 5/s queue 10
+    exports:
+      match: /export
+      key: ip
+      limit: concurrent 2
+      max-wait: 5s

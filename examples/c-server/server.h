@@ -20,7 +20,7 @@ int run_worker(int listener, const char *rules_path);
 
 // limit.c: takes each request through the rules, without ever blocking the loop.
 void on_request(struct evhttp_request *http, void *self);
-void on_redis_answers(evutil_socket_t fd, short what, void *self);
+void on_tickets_ready(evutil_socket_t fd, short what, void *self);
 
 // app.c: the service that is being protected. `serve` fills the response and returns its status.
 floodweir_identity authenticate(struct evhttp_request *http);

@@ -119,6 +119,37 @@ pre_fork_workers_admit_one_limit_between_them() {
   kill -HUP "$server"
   logged 3 reloaded
   stop
+  workers=()
+}
+
+# Usage: metric NAME VALUE. Waits up to a minute for it.
+metric() {
+  for _ in $(seq 1200); do
+    [ "$(http "$url/metrics" | sed -n "s/^$1\({.*}\)\? //p")" != "$2" ] || return 0
+    sleep 0.05
+  done
+  return 1
+}
+
+a_permit_is_held_until_the_response_is_sent_or_the_client_has_gone() {
+  echo 'floodweir: {rules: {exports: {match: /export, limit: concurrent 1, max-wait: 90s}}}' >"$rules"
+  start 1
+  expect 200200 "$(http --write-out '%{http_code}' --output /dev/null "$url/export?[1-2]")"
+  metric rate_limit_permits 0
+  # This client never reads its response.
+  exec 3<>"/dev/tcp/127.0.0.1/${url##*:}"
+  printf 'GET /export HTTP/1.1\r\nHost: a\r\n\r\n' >&3
+  metric rate_limit_permits 1
+  (exec 3>&- && http --write-out '%{http_code}' --output /dev/null "$url/export" >"$work/reply") &
+  local waiting=$!
+  metric rate_limit_waiting 1
+  expect 000 "$(statuses --max-time 0.3 "$url/export" || true)"
+  exec 3>&-
+  wait $waiting
+  expect 200 "$(cat "$work/reply")"
+  metric rate_limit_waiting 0
+  metric rate_limit_permits 0
+  stop
 }
 
 a_bad_file_stops_the_server_with_its_cause() {
@@ -142,4 +173,4 @@ run a_client_gets_200_and_then_a_whole_429 only_a_verified_key_buys_its_own_buck
   a_leaky_bucket_spaces_requests a_reload_keeps_state_and_a_bad_file_keeps_the_rules
 stop
 run a_request_that_waits_for_redis_holds_up_no_other pre_fork_workers_admit_one_limit_between_them \
-  a_bad_file_stops_the_server_with_its_cause
+  a_permit_is_held_until_the_response_is_sent_or_the_client_has_gone a_bad_file_stops_the_server_with_its_cause

@@ -1,4 +1,4 @@
-// One process's event loop: HTTP, Redis's answers, signals, and a tick each second.
+// One process's event loop: HTTP, tickets that can go on, signals, and a tick each second.
 #include <signal.h>
 #include <stdio.h>
 #include <time.h>
@@ -61,7 +61,7 @@ int run_worker(int listener, const char *rules_path) {
 
     struct event *events[] = {
         event_new(self.loop, -1, EV_PERSIST, on_tick, &self),
-        event_new(self.loop, answers, EV_READ | EV_PERSIST, on_redis_answers, &self),
+        event_new(self.loop, answers, EV_READ | EV_PERSIST, on_tickets_ready, &self),
         evsignal_new(self.loop, SIGHUP, on_reload, &self),
         evsignal_new(self.loop, SIGTERM, on_stop, &self),
         evsignal_new(self.loop, SIGINT, on_stop, &self),
@@ -75,7 +75,7 @@ int run_worker(int listener, const char *rules_path) {
     fprintf(stderr, "worker %d is ready\n", (int)getpid());
     event_base_dispatch(self.loop);
 
-    // Requests that are waiting for Redis or for their turn still get their answers.
+    // Requests that are waiting for Redis, a permit or their turn still get their answers.
     evhttp_del_accept_socket(http, bound);
     while (self.in_flight)
         event_base_loop(self.loop, EVLOOP_ONCE);

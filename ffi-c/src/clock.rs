@@ -42,6 +42,19 @@ pub extern "C" fn floodweir_clock_set(
     })
 }
 
+/// Sets the wall clock to `unix_ns`, as an operator would. No time passes: only calendar and fixed
+/// windows follow it.
+#[unsafe(no_mangle)]
+pub extern "C" fn floodweir_clock_set_wall(
+    clock: Option<&floodweir_clock>,
+    unix_ns: u64,
+) -> floodweir_result {
+    fence(|| {
+        required(clock, "clock")?.0.set_wall(Duration::from_nanos(unix_ns));
+        Ok(())
+    })
+}
+
 /// Moves the clock forward by `ns`.
 #[unsafe(no_mangle)]
 pub extern "C" fn floodweir_clock_advance(

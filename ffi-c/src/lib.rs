@@ -16,8 +16,10 @@ mod decision;
 mod limiter;
 
 mod charges;
+mod quota;
 mod report;
 mod turn;
+mod wait;
 
 mod queue;
 mod strings;
@@ -30,6 +32,7 @@ pub use clock::*;
 pub use decision::*;
 pub use limiter::*;
 pub use queue::*;
+pub use quota::*;
 pub use report::*;
 pub use result::*;
 pub use rules::*;
@@ -37,3 +40,4 @@ pub use shared::*;
 pub use strings::*;
 pub use text::*;
 pub use turn::*;
+pub use wait::*;

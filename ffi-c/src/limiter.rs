@@ -3,9 +3,10 @@
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 use std::ptr;
+use std::sync::Arc;
 use std::time::Duration;
 
-use floodweir::{Limiter, MemoryBudget, OnFull};
+use floodweir::{Limiter, MemoryBudget, OnFull, Receipt};
 
 use crate::pointer::{
     Growable, bytes, invalid, not_negative, read_growable, required, text, write_growable,
@@ -16,6 +17,13 @@ use floodweir_on_full::*;
 
 /// One limit, applied to each key apart, in this process.
 pub struct floodweir_limiter(pub(crate) Limiter);
+
+impl floodweir_limiter {
+    /// It is counted, so that a wait can outlive its handle.
+    pub(crate) fn into_raw(limiter: Limiter) -> *mut Self {
+        Arc::into_raw(Arc::new(Self(limiter))).cast_mut()
+    }
+}
 
 /// What a limiter does with a new key when it holds `max_keys` that all owe something.
 #[repr(C)]
@@ -92,26 +100,30 @@ pub(crate) unsafe fn limiter_builder(
 }
 
 /// Makes a limiter. `limit` is `[algorithm] AMOUNT/PERIOD [burst B | queue Q]`, such as
-/// "100/s burst 200" or "sliding-log 5/15m". `options` may be NULL, for the defaults.
+/// "100/s burst 200" or "sliding-log 5/15m"; a calendar limit, such as "1000/month"; or
+/// "concurrent N". `options` may be NULL, for the defaults.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn floodweir_limiter_new(
     limit: *const c_char,
     options: *const floodweir_options,
-    limiter: Option<&mut MaybeUninit<Box<floodweir_limiter>>>,
+    limiter: Option<&mut MaybeUninit<*mut floodweir_limiter>>,
 ) -> floodweir_result {
     fence(|| {
         let out = required(limiter, "limiter")?;
         // SAFETY: the header's contract for pointers.
         let builder = unsafe { limiter_builder(limit, options) }?;
-        out.write(Box::new(floodweir_limiter(builder.build()?)));
+        out.write(floodweir_limiter::into_raw(builder.build()?));
         Ok(())
     })
 }
 
 /// Frees a limiter.
 #[unsafe(no_mangle)]
-pub extern "C" fn floodweir_limiter_free(limiter: Option<Box<floodweir_limiter>>) {
-    release(limiter);
+pub unsafe extern "C" fn floodweir_limiter_free(limiter: *mut floodweir_limiter) {
+    if !limiter.is_null() {
+        // SAFETY: it came from `into_raw`, and the caller frees it once.
+        release(unsafe { Arc::from_raw(limiter) });
+    }
 }
 
 /// The body of every entry that asks a limiter about one key.
@@ -136,6 +148,7 @@ pub(crate) unsafe fn decide<T>(
 
 /// Charges `cost` to a key if the limit allows it. Returns FLOODWEIR_OK for every outcome.
 /// A key is any bytes, of any length. A call that is not allowed changes nothing.
+/// Under `concurrent`, an allowed call holds `cost` permits until floodweir_limiter_release.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn floodweir_limiter_check(
     limiter: Option<&floodweir_limiter>,
@@ -155,7 +168,8 @@ pub unsafe extern "C" fn floodweir_limiter_check(
 }
 
 /// floodweir_limiter_check for callers that need only yes or no, which is quicker to work out.
-/// It gives no `delay_ns`, so a leaky bucket needs floodweir_limiter_check.
+/// It gives no `delay_ns`, so a leaky bucket needs floodweir_limiter_check. It gives no receipt,
+/// so it is an error under `concurrent`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn floodweir_limiter_try_acquire(
     limiter: Option<&floodweir_limiter>,
@@ -164,6 +178,10 @@ pub unsafe extern "C" fn floodweir_limiter_try_acquire(
     cost: u64,
     allowed: Option<&mut MaybeUninit<bool>>,
 ) -> floodweir_result {
+    if limiter.is_some_and(|limiter| limiter.0.has_permits()) {
+        let problem = "is `concurrent`, whose permits need a receipt: use floodweir_limiter_check and floodweir_limiter_release";
+        return invalid("limiter", problem);
+    }
     // SAFETY: the header's contract for pointers.
     unsafe {
         decide(limiter, (key, key_len), (allowed, "allowed"), |limiter, key| {
@@ -190,7 +208,7 @@ pub unsafe extern "C" fn floodweir_limiter_peek(
     }
 }
 
-/// Gives a key its whole capacity back.
+/// Gives a key its whole capacity back, drops its grant and ends its pause. Permits stay held.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn floodweir_limiter_reset(
     limiter: Option<&floodweir_limiter>,
@@ -215,6 +233,22 @@ pub extern "C" fn floodweir_limiter_refund(
     fence(|| {
         let limiter = &required(limiter, "limiter")?.0;
         limiter.refund(required(receipt, "receipt")?.take());
+        Ok(())
+    })
+}
+
+/// Releases the permits of a `concurrent` limit, and empties the receipt. Any other receipt, and
+/// its charge, stay as they are.
+#[unsafe(no_mangle)]
+pub extern "C" fn floodweir_limiter_release(
+    limiter: Option<&floodweir_limiter>,
+    receipt: Option<&mut floodweir_receipt>,
+) -> floodweir_result {
+    fence(|| {
+        let (limiter, receipt) = (&required(limiter, "limiter")?.0, required(receipt, "receipt")?);
+        if Receipt::from_words(receipt.opaque).is_permit() {
+            limiter.release(receipt.take());
+        }
         Ok(())
     })
 }

@@ -3,8 +3,10 @@
 //! Each unsafe function here asks the same as the header does: a pointer that is not NULL is valid
 //! for its type and length until the entry returns.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::{ptr, slice};
 
 use crate::floodweir_result::{self, FLOODWEIR_INVALID_ARGUMENT, FLOODWEIR_NULL_ARGUMENT};
@@ -84,6 +86,11 @@ pub(crate) unsafe fn terminated<'a>(string: *const c_char, name: &str) -> Fallib
 pub(crate) unsafe fn text<'a>(string: *const c_char, name: &str) -> Fallible<&'a str> {
     // SAFETY: the same contract.
     utf8(unsafe { terminated(string, name) }?, name)
+}
+
+pub(crate) unsafe fn file_path<'a>(path: *const c_char) -> Fallible<&'a Path> {
+    // SAFETY: the same contract.
+    Ok(OsStr::from_bytes(unsafe { terminated(path, "path") }?).as_ref())
 }
 
 pub(crate) fn utf8<'a>(bytes: &'a [u8], name: &str) -> Fallible<&'a str> {

@@ -1,4 +1,4 @@
-//! The descriptor by which an event loop learns that Redis has answered.
+//! The descriptor by which an event loop learns that Redis has answered, or that a permit may be free.
 //!
 //! The socket holds a byte exactly while the list is not empty; both change under one lock. So a
 //! batch of answers costs one wake-up. The list holds weak references, which drop out when their
@@ -20,7 +20,7 @@ use crate::floodweir_result::{self, FLOODWEIR_FORKED, FLOODWEIR_SYSTEM_ERROR};
 use crate::pointer::required;
 use crate::result::{Fallible, fail, fence, release};
 
-/// Tells an event loop which tickets and pending calls can go on. Make one for each loop.
+/// Tells an event loop which tickets, waits and pending calls can go on. Make one for each loop.
 pub struct floodweir_queue(Arc<Queue>);
 
 struct Queue {

@@ -1,12 +1,13 @@
 //! What a limiter says about itself.
 
-use std::ffi::c_char;
+use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 
+use crate::clock::nanos;
 use crate::pointer::{Growable, output_array, required, write_growable};
 use crate::result::fence;
 use crate::text::owned_string;
-use crate::{floodweir_limiter, floodweir_result};
+use crate::{floodweir_limiter, floodweir_result, floodweir_str};
 
 /// The most keys that floodweir_limiter_most_denied reports.
 pub const FLOODWEIR_MAX_DENIED_KEYS: usize = 64;
@@ -84,6 +85,41 @@ pub unsafe extern "C" fn floodweir_limiter_most_denied(
                 key_len: entry.key.len().min(FLOODWEIR_MAX_KEY_NAME),
                 key: std::array::from_fn(|i| entry.key.get(i).map_or(0, |&byte| byte as c_char)),
             });
+        }
+        Ok(())
+    })
+}
+
+/// A key that is often denied. It and its text are valid only during the callback.
+#[repr(C)]
+pub struct floodweir_denied_key {
+    /// The start of the key. It is a client's text, with no NUL after it.
+    pub key: floodweir_str,
+    /// About how often in the last 5 to 10 minutes, from a sample.
+    pub count: u64,
+    /// When it was last seen in the sample, in Unix time.
+    pub last_seen_ns: u64,
+}
+
+/// Shows the keys of floodweir_limiter_most_denied, and when each was last denied.
+#[unsafe(no_mangle)]
+pub extern "C" fn floodweir_limiter_visit_most_denied(
+    limiter: Option<&floodweir_limiter>,
+    visit: Option<extern "C" fn(context: *mut c_void, key: &floodweir_denied_key)>,
+    context: *mut c_void,
+) -> floodweir_result {
+    fence(|| {
+        let visit = required(visit, "visit")?;
+        for entry in required(limiter, "limiter")?.0.most_denied() {
+            let key = floodweir_str { data: entry.key.as_ptr().cast(), len: entry.key.len() };
+            visit(
+                context,
+                &floodweir_denied_key {
+                    key,
+                    count: entry.count,
+                    last_seen_ns: nanos(entry.last_seen),
+                },
+            );
         }
         Ok(())
     })

@@ -31,6 +31,10 @@ pub enum floodweir_result {
     FLOODWEIR_FORKED = 7,
     /// A bug in Floodweir was caught before it reached the caller.
     FLOODWEIR_INTERNAL_ERROR = 8,
+    /// A state file cannot be read or written, or another process has it.
+    FLOODWEIR_STATE_FILE_ERROR = 9,
+    /// A state file is not as it was written.
+    FLOODWEIR_DAMAGED_STATE = 10,
 }
 
 /// An error's message is stored when it is made, so that only its code travels.
@@ -52,6 +56,8 @@ impl From<floodweir::Error> for floodweir_result {
     fn from(error: floodweir::Error) -> Self {
         match error {
             floodweir::Error::InvalidLimit(_) => fail(FLOODWEIR_INVALID_LIMIT, error),
+            floodweir::Error::StateFile(_) => fail(FLOODWEIR_STATE_FILE_ERROR, error),
+            floodweir::Error::DamagedState(_) => fail(FLOODWEIR_DAMAGED_STATE, error),
             _ => fail(FLOODWEIR_INVALID_ARGUMENT, error),
         }
     }
@@ -101,6 +107,8 @@ pub extern "C" fn floodweir_result_message(result: u32) -> *const c_char {
         (FLOODWEIR_SYSTEM_ERROR, c"operating system error"),
         (FLOODWEIR_FORKED, c"made before a fork"),
         (FLOODWEIR_INTERNAL_ERROR, c"internal error"),
+        (FLOODWEIR_STATE_FILE_ERROR, c"state file error"),
+        (FLOODWEIR_DAMAGED_STATE, c"damaged state file"),
     ];
     let known = messages.iter().find(|(code, _)| *code as u32 == result);
     known.map_or(c"unknown result", |entry| entry.1).as_ptr()

@@ -18,7 +18,8 @@ use floodweir_turn_kind::*;
 pub enum floodweir_turn_kind {
     /// It is charged: sleep for `delay_ns`, then go ahead.
     FLOODWEIR_TURN_GRANTED = 1,
-    /// A full table refuses newcomers: sleep for `retry_after_ns`, then ask with the wait that is left.
+    /// The key is paused, its permits are taken, or a full table refuses newcomers: sleep for
+    /// `retry_after_ns`, then ask with the wait that is left.
     FLOODWEIR_TURN_RETRY = 2,
     /// The turn would come too late, or never.
     FLOODWEIR_TURN_REFUSED = 3,
@@ -49,7 +50,8 @@ impl From<Turn> for floodweir_turn {
 }
 
 /// Blocks the thread until the call may go ahead. If that is more than `max_wait_ns` away, it
-/// returns the refusal at once. Callers are served in order.
+/// returns the refusal at once. Callers are served in order. Under `concurrent` it waits for
+/// permits, and refuses once the time is up.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn floodweir_limiter_wait(
     limiter: Option<&floodweir_limiter>,
@@ -67,7 +69,8 @@ pub unsafe extern "C" fn floodweir_limiter_wait(
     }
 }
 
-/// floodweir_limiter_wait for event loops: it never sleeps, and says how long the caller should.
+/// Asks for a turn, and says how long to sleep for it. It takes no place in the queue for permits,
+/// and sees no later pause: floodweir_limiter_begin_wait does both.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn floodweir_limiter_reserve(
     limiter: Option<&floodweir_limiter>,

@@ -13,6 +13,9 @@
 #define MS UINT64_C(1000000)
 #define SECOND (1000 * MS)
 
+// A flag of floodweir_rules_options that only tests know: Redis decides on the manual clock too.
+#define REDIS_USES_CLOCK ((size_t)1 << 30)
+
 // What a table-driven test is working on, for the message of a failure.
 static const char *check_context = "";
 

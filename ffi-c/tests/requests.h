@@ -12,6 +12,8 @@ typedef struct {
     floodweir_str roles[8];
     size_t header_count, attr_count, role_count;
     uint16_t status;
+    // Until then the request is in flight, and the host keeps its ticket.
+    uint64_t ends_ns;
 } request_row;
 
 typedef struct {
@@ -21,14 +23,15 @@ typedef struct {
 } request_host;
 
 static inline void each_request(request_host host) {
-    static char text[1 << 17];
-    FILE *lines = popen("cd tests/vectors && jq -r -f ../../ffi-c/tests/requests.jq requests.json "
-                        "bypasses.json conditions.json plans.json settings.json",
-                        "r");
+    static char text[1 << 18];
+    FILE *lines =
+        popen("cd tests/vectors && jq -r -f ../../ffi-c/tests/requests.jq requests.json "
+              "bypasses.json conditions.json plans.json settings.json quotas.json permits.json",
+              "r");
     CHECK(lines && fread(text, 1, sizeof text, lines) < sizeof text && !pclose(lines));
     const floodweir_field none = {{NULL, 0}, {NULL, 0}};
-    const request_row blank = {"", "",     "",     "",          "", "", "", "",
-                               "", {none}, {none}, {none.name}, 0,  0,  0,  200};
+    const request_row blank = {"",     "",     "",          "", "", "", "",  "", "",
+                               {none}, {none}, {none.name}, 0,  0,  0,  200, 0};
     request_row row = blank;
     const floodweir_verdict *verdict = NULL;
     uint64_t time_ns = 0;
@@ -44,6 +47,8 @@ static inline void each_request(request_host host) {
             row = blank;
         } else if (!strcmp(verb, "status")) {
             row.status = (uint16_t)atoi(value);
+        } else if (!strcmp(verb, "duration")) {
+            row.ends_ns = time_ns + strtoull(value, NULL, 10) * MS;
         } else if (!strcmp(verb, "header")) {
             row.headers[row.header_count].name = floodweir_cstr(strsep(&value, "\t"));
             row.headers[row.header_count++].value = floodweir_cstr(value);

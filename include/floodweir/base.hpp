@@ -1,53 +1,28 @@
-// Errors, ownership, clocks and decisions. Include <floodweir.hpp> instead.
+// Ownership, clocks and decisions. Include <floodweir.hpp> instead.
 #ifndef FLOODWEIR_BASE_HPP
 #define FLOODWEIR_BASE_HPP
 
 #include <chrono>
 #include <cstdint>
-#include <cstdio>
-#include <cstdlib>
 #include <memory>
 #include <optional>
-#include <stdexcept>
 #include <string>
+#include <utility>
 
-#include "../floodweir.h"
+#include "error.hpp"
 
 namespace floodweir {
 
 using Duration = std::chrono::nanoseconds;
 
-/// A mistake by the caller. what() says what to change.
-class Error : public std::runtime_error {
-public:
-    Error(floodweir_result code, const char *message) : std::runtime_error(message), code_(code) {}
-    [[nodiscard]] floodweir_result code() const noexcept { return code_; }
-
-private:
-    floodweir_result code_;
-};
-
 namespace detail {
-
-[[noreturn]] inline void raise(floodweir_result code, const char *message) {
-#if defined(__cpp_exceptions) || defined(_CPPUNWIND)
-    throw Error(code, message);
-#else
-    std::fprintf(stderr, "floodweir: %s: %s\n", floodweir_result_message(code), message);
-    std::abort();
-#endif
-}
-
-inline void ok(floodweir_result result) {
-    if (result != FLOODWEIR_OK)
-        raise(result, floodweir_last_error());
-}
 
 /// Calls a C function, and returns what it writes to its last argument.
 template <class Output, class Function, class... Inputs>
 Output get(Function function, Inputs... inputs) {
     Output output;
-    ok(function(inputs..., &output));
+    if (!ok(function(inputs..., &output)))
+        output = {};
     return output;
 }
 
@@ -57,16 +32,22 @@ template <class T, void (*release)(T *)> struct Deleter {
 
 template <class T, void (*release)(T *)> using Owned = std::unique_ptr<T, Deleter<T, release>>;
 
+inline std::string take_string(char *text) {
+    Owned<char, floodweir_string_free> owned(text);
+    return text ? text : "";
+}
+
 template <class Function, class... Inputs>
 std::string get_string(Function function, Inputs... inputs) {
-    return Owned<char, floodweir_string_free>(get<char *>(function, inputs...)).get();
+    return take_string(get<char *>(function, inputs...));
 }
 
 /// C would stop reading at a NUL, and take "5/s\0 burst 1" for another limit.
 inline const char *c_str(const std::string &text) {
-    if (text.find('\0') != std::string::npos)
-        raise(FLOODWEIR_INVALID_ARGUMENT, "a limit, name or path contains a NUL character");
-    return text.c_str();
+    if (text.find('\0') == std::string::npos)
+        return text.c_str();
+    raise(FLOODWEIR_INVALID_ARGUMENT, "a limit, name or path contains a NUL character");
+    return nullptr;
 }
 
 /// A deadline that has passed leaves no time to wait.
@@ -89,6 +70,10 @@ public:
     void set(Duration since_epoch) const {
         detail::ok(floodweir_clock_set(get(), detail::nanos(since_epoch)));
     }
+    /// Sets the wall clock, as an operator would. No time passes.
+    void set_wall(Duration since_epoch) const {
+        detail::ok(floodweir_clock_set_wall(get(), detail::nanos(since_epoch)));
+    }
     void advance(Duration by) const {
         detail::ok(floodweir_clock_advance(get(), detail::nanos(by)));
     }
@@ -99,6 +84,28 @@ public:
 
 private:
     detail::Owned<floodweir_clock, floodweir_clock_free> clock_;
+};
+
+/// A customer's billing date. The default is none, which leaves the limit's own dates.
+class Anchor {
+public:
+    Anchor() noexcept = default;
+    /// "2027-01-31", or RFC 9557 as in "2027-01-31T09:00[Asia/Seoul]".
+    explicit Anchor(const std::string &date)
+        : anchor_(detail::get<floodweir_anchor>(floodweir_anchor_parse, detail::c_str(date))) {}
+
+    [[nodiscard]] const floodweir_anchor *get() const noexcept { return &anchor_; }
+
+private:
+    floodweir_anchor anchor_{};
+};
+
+/// Where a key stands with a limit; floodweir_usage describes each field.
+struct Usage {
+    std::uint64_t used, granted, remaining;
+    /// Since the Unix epoch.
+    Duration resets_at;
+    bool degraded;
 };
 
 enum class Outcome {
@@ -136,6 +143,41 @@ public:
 protected:
     Raw raw_;
 };
+
+/// A decision that releases its permits when it is destroyed.
+template <class Handle, class Raw, auto release_permits> class Guard : public Figures<Raw> {
+public:
+    /// Takes the receipt out of `raw`.
+    Guard(const Handle *limiter, Raw &raw) noexcept : Figures<Raw>(raw), limiter_(limiter) {
+        if (this->allowed())
+            raw.receipt = {};
+    }
+    Guard(Guard &&other) noexcept
+        : Figures<Raw>(std::exchange(other.raw_, {})),
+          limiter_(std::exchange(other.limiter_, nullptr)) {}
+    Guard &operator=(Guard &&other) noexcept {
+        Guard taken(std::move(other));
+        std::swap(this->raw_, taken.raw_);
+        std::swap(limiter_, taken.limiter_);
+        return *this;
+    }
+    ~Guard() { release(); }
+
+    /// Releases the permits early. A second call does nothing.
+    void release() noexcept {
+        if (limiter_)
+            (void)release_permits(std::exchange(limiter_, nullptr), &this->raw_.receipt);
+    }
+
+private:
+    const Handle *limiter_;
+};
+
+template <class Function, class... Inputs> Usage get_usage(Function function, Inputs... inputs) {
+    floodweir_usage raw{};
+    ok(function(inputs..., &raw, sizeof raw));
+    return {raw.used, raw.granted, raw.remaining, duration(raw.resets_at_ns), raw.degraded != 0};
+}
 
 } // namespace detail
 

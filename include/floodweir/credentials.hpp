@@ -37,7 +37,8 @@ public:
         auto destroy = [](void *context) noexcept { delete static_cast<Callback *>(context); };
         provider_.reset(detail::get<floodweir_credentials_provider *>(
             floodweir_credentials_provider_new, call<Callback>, owned.get(), destroy));
-        (void)owned.release();
+        if (provider_)
+            (void)owned.release();
     }
 
     [[nodiscard]] floodweir_credentials_provider *get() const noexcept { return provider_.get(); }
@@ -45,7 +46,7 @@ public:
 private:
     template <class Callback> static void call(void *context, floodweir_credentials *raw) noexcept {
         Credentials credentials(raw);
-#if defined(__cpp_exceptions) || defined(_CPPUNWIND)
+#if FLOODWEIR_HAS_EXCEPTIONS
         try {
             (*static_cast<Callback *>(context))(credentials);
         } catch (const std::exception &error) {

@@ -1,4 +1,4 @@
-// What the rules and shared limiters both use. Include <floodweir.hpp> instead.
+// What the rules and limiters both use. Include <floodweir.hpp> instead.
 #ifndef FLOODWEIR_EVENTS_HPP
 #define FLOODWEIR_EVENTS_HPP
 
@@ -19,7 +19,7 @@ struct Field : floodweir_field {
                           {field_value.data(), field_value.size()}} {}
 };
 
-/// Tells an event loop which tickets and pending calls can go on.
+/// Tells an event loop which tickets, waits and pending calls can go on.
 class Queue {
 public:
     Queue() : queue_(detail::get<floodweir_queue *>(floodweir_queue_new)) {}
@@ -34,6 +34,17 @@ private:
     detail::Owned<floodweir_queue, floodweir_queue_free> queue_;
 };
 
+/// What a ticket or a wait is waiting for; floodweir_state says what to do about each.
+struct [[nodiscard]] Progress {
+    enum class State {
+        done = FLOODWEIR_DONE,
+        pending = FLOODWEIR_PENDING,
+        sleep = FLOODWEIR_SLEEP,
+    };
+    State state;
+    Duration sleep;
+};
+
 namespace detail {
 
 // An array of Field is handed to C as an array of floodweir_field.
@@ -41,6 +52,10 @@ static_assert(sizeof(Field) == sizeof(floodweir_field));
 
 inline floodweir_str str(std::string_view text) noexcept { return {text.data(), text.size()}; }
 inline std::string_view view(floodweir_str text) noexcept { return {text.data, text.len}; }
+
+inline Progress progress(floodweir_progress raw) noexcept {
+    return {static_cast<Progress::State>(raw.state), duration(raw.sleep_ns)};
+}
 
 template <class T> const T *or_null(const std::optional<T> &value) noexcept {
     return value ? &*value : nullptr;
@@ -56,7 +71,7 @@ void visit(Visitor &visitor, Function function, Inputs... inputs) {
     } state{visitor, nullptr};
     auto callback = [](void *context, const Item *item) noexcept {
         auto &shared = *static_cast<State *>(context);
-#if defined(__cpp_exceptions) || defined(_CPPUNWIND)
+#if FLOODWEIR_HAS_EXCEPTIONS
         try {
             if (!shared.thrown)
                 shared.visitor(*item);

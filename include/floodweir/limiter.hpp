@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "base.hpp"
+#include "events.hpp"
 
 namespace floodweir {
 
@@ -48,6 +48,8 @@ using Stats = floodweir_stats;
 struct KeyCount {
     std::string key;
     std::uint64_t count;
+    /// Since the Unix epoch.
+    Duration last_seen{};
 };
 
 /// The answer of Limiter::reserve; floodweir_turn_kind says what to do with each kind.
@@ -61,6 +63,37 @@ struct [[nodiscard]] Turn {
     Decision decision;
 };
 
+/// A decision that holds its permits until it is destroyed. It is true when allowed. It is
+/// move-only, and its limiter must outlive it.
+class [[nodiscard]] Permit
+    : public detail::Guard<floodweir_limiter, floodweir_decision, floodweir_limiter_release> {
+public:
+    using Guard::Guard;
+};
+
+/// A call that waits, for event loops. Each method is the floodweir_wait_ function of its name.
+class [[nodiscard]] Wait {
+public:
+    explicit Wait(floodweir_wait *owned) noexcept : wait_(owned) {}
+
+    Progress poll() {
+        return detail::progress(detail::get<floodweir_progress>(floodweir_wait_poll, get()));
+    }
+    void watch(const Queue &queue, void *context) {
+        detail::ok(floodweir_wait_watch(get(), queue.get(), context));
+    }
+    void resume() { detail::ok(floodweir_wait_resume(get())); }
+    /// Once, when it is done.
+    Decision decision() {
+        return Decision(detail::get<floodweir_decision>(floodweir_wait_decision, get()));
+    }
+
+    [[nodiscard]] floodweir_wait *get() noexcept { return wait_.get(); }
+
+private:
+    detail::Owned<floodweir_wait, floodweir_wait_free> wait_;
+};
+
 /// One limit, applied to each key apart. Each method is the floodweir_limiter_ function of its
 /// name.
 class Limiter {
@@ -69,13 +102,31 @@ public:
     explicit Limiter(const std::string &limit, const Options &options = {})
         : limiter_(detail::get<floodweir_limiter *>(floodweir_limiter_new, detail::c_str(limit),
                                                     options.get())) {}
-    /// Takes over a limiter made in C, which is how to handle a bad limit without exceptions.
+    /// Takes over a limiter made in C.
     explicit Limiter(floodweir_limiter *owned) noexcept : limiter_(owned) {}
+    /// A limiter with the keys that `save` wrote, or with none if there is no file.
+    [[nodiscard]] static Limiter load(const std::string &limit, const std::string &path,
+                                      const Options &options = {}) {
+        return Limiter(detail::get<floodweir_limiter *>(
+            floodweir_limiter_load, detail::c_str(limit), options.get(), detail::c_str(path)));
+    }
 
     Decision check(std::string_view key, std::uint64_t cost = 1) const {
         return decide(floodweir_limiter_check, key, cost);
     }
-    /// Quicker than check, but gives no delay, so it is not for a leaky bucket.
+    Decision check_anchored(std::string_view key, std::uint64_t cost, Anchor anchor) const {
+        return decide(floodweir_limiter_check_anchored, key, cost, anchor.get());
+    }
+    /// Takes permits of a `concurrent` limit, if they are free. Any other limit stays charged.
+    Permit acquire(std::string_view key, std::uint64_t permits = 1) const {
+        return hold(check(key, permits));
+    }
+    /// The guard for one of this limiter's decisions, such as that of `wait`. It uses up the
+    /// receipt.
+    Permit hold(Decision &decision) const noexcept { return {get(), decision.raw_}; }
+    Permit hold(Decision &&decision) const noexcept { return hold(decision); }
+    /// Quicker than check, but not for a leaky bucket or `concurrent`: it gives no delay or
+    /// receipt.
     [[nodiscard]] bool try_acquire(std::string_view key, std::uint64_t cost = 1) const {
         return detail::get<bool>(floodweir_limiter_try_acquire, get(), key.data(), key.size(),
                                  cost);
@@ -87,22 +138,49 @@ public:
     Decision wait(std::string_view key, std::uint64_t cost, Duration max_wait) const {
         return decide(floodweir_limiter_wait, key, cost, detail::nanos(max_wait));
     }
-    /// As wait, but leaves the sleeping to the caller.
+    /// As wait, but never blocks.
+    Wait begin_wait(std::string_view key, std::uint64_t cost, Duration max_wait) const {
+        return Wait(detail::get<floodweir_wait *>(floodweir_limiter_begin_wait, get(), key.data(),
+                                                  key.size(), cost, detail::nanos(max_wait)));
+    }
+    /// Asks for a turn, and leaves the sleeping to the caller.
     Turn reserve(std::string_view key, std::uint64_t cost, Duration max_wait) const {
         auto turn = detail::get<floodweir_turn>(floodweir_limiter_reserve, get(), key.data(),
                                                 key.size(), cost, detail::nanos(max_wait));
         return {static_cast<Turn::Kind>(turn.kind), Decision(turn.decision)};
     }
 
-    /// These three use up the decision's receipt, so a second call on it does nothing.
+    /// These four use up the decision's receipt, so a second call on it does nothing.
     void refund(Decision &decision) const {
         detail::ok(floodweir_limiter_refund(get(), &decision.raw_.receipt));
     }
     void settle(Decision &decision, std::uint64_t actual_cost) const {
         detail::ok(floodweir_limiter_settle(get(), &decision.raw_.receipt, actual_cost));
     }
+    void release(Decision &decision) const {
+        detail::ok(floodweir_limiter_release(get(), &decision.raw_.receipt));
+    }
     void cancel(Decision &decision) const {
         detail::ok(floodweir_limiter_cancel(get(), &decision.raw_.receipt));
+    }
+
+    [[nodiscard]] Usage usage(std::string_view key, Anchor anchor = {}) const {
+        return detail::get_usage(floodweir_limiter_usage, get(), key.data(), key.size(),
+                                 anchor.get());
+    }
+    bool grant(std::string_view key, std::uint64_t amount, Anchor anchor = {}) const {
+        return detail::changed(
+            floodweir_limiter_grant(get(), key.data(), key.size(), amount, anchor.get()));
+    }
+    void pause(std::string_view key, Duration length) const {
+        detail::ok(floodweir_limiter_pause(get(), key.data(), key.size(), detail::nanos(length)));
+    }
+    [[nodiscard]] Duration paused_for(std::string_view key) const {
+        return detail::duration(detail::get<std::uint64_t>(floodweir_limiter_paused_for, get(),
+                                                           key.data(), key.size()));
+    }
+    bool save(const std::string &path) const {
+        return detail::changed(floodweir_limiter_save(get(), detail::c_str(path)));
     }
 
     void reset(std::string_view key) const {
@@ -112,8 +190,8 @@ public:
         detail::ok(floodweir_limiter_set_state(get(), key.data(), key.size(), remaining,
                                                detail::nanos(reset_after)));
     }
-    void set_limit(const std::string &spelling) const {
-        detail::ok(floodweir_limiter_set_limit(get(), detail::c_str(spelling)));
+    bool set_limit(const std::string &spelling) const {
+        return detail::changed(floodweir_limiter_set_limit(get(), detail::c_str(spelling)));
     }
     void set_scale(double factor) const { detail::ok(floodweir_limiter_set_scale(get(), factor)); }
 
@@ -127,17 +205,17 @@ public:
         return detail::get<double>(floodweir_limiter_scale, get());
     }
     [[nodiscard]] Stats stats() const {
-        Stats counters;
+        Stats counters{};
         detail::ok(floodweir_limiter_stats(get(), &counters, sizeof counters));
         return counters;
     }
     [[nodiscard]] std::vector<KeyCount> most_denied() const {
-        std::vector<floodweir_key_count> top(FLOODWEIR_MAX_DENIED_KEYS);
-        top.resize(
-            detail::get<std::size_t>(floodweir_limiter_most_denied, get(), top.data(), top.size()));
         std::vector<KeyCount> keys;
-        for (const auto &entry : top)
-            keys.push_back({std::string(entry.key, entry.key_len), entry.count});
+        auto add = [&](const floodweir_denied_key &one) {
+            keys.push_back({std::string(detail::view(one.key)), one.count,
+                            detail::duration(one.last_seen_ns)});
+        };
+        detail::visit<floodweir_denied_key>(add, floodweir_limiter_visit_most_denied, get());
         return keys;
     }
 
@@ -178,7 +256,7 @@ inline std::optional<std::size_t> refuser(std::size_t index, std::size_t count) 
 template <class Function, std::size_t... I>
 auto decide_array(Function function, const floodweir_charge *charges, std::index_sequence<I...>) {
     constexpr std::size_t count = sizeof...(I);
-    floodweir_decision out[count];
+    floodweir_decision out[count]{};
     auto index = get<std::size_t>(function, charges, count, out);
     return Decisions<std::array<Decision, count>>{{Decision(out[I])...}, refuser(index, count)};
 }

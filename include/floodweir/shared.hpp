@@ -25,9 +25,18 @@ public:
     [[nodiscard]] bool is_degraded_refusal() const noexcept {
         return floodweir_answer_is_degraded_refusal(&raw_);
     }
+    [[nodiscard]] bool is_paused() const noexcept { return floodweir_answer_is_paused(&raw_); }
 
 private:
     friend class SharedLimiter;
+};
+
+/// As Permit, for a shared limiter. Its permits are renewed in Redis until it is destroyed.
+class [[nodiscard]] SharedPermit
+    : public detail::Guard<floodweir_shared, floodweir_answer, floodweir_shared_release> {
+public:
+    using Guard::Guard;
+    [[nodiscard]] Source source() const noexcept { return static_cast<Source>(raw_.source); }
 };
 
 enum class OnFailure {
@@ -45,8 +54,8 @@ struct SharedOptions {
     std::optional<bool> lease = std::nullopt;
 };
 
-/// Each method is the floodweir_shared_ function of its name. Only check, reserve, peek and reset
-/// block.
+/// Each method is the floodweir_shared_ function of its name. Those that return something block
+/// while Redis answers, except hold and set_limit.
 class SharedLimiter {
 public:
     explicit SharedLimiter(floodweir_shared *owned) noexcept : limiter_(owned) {}
@@ -54,6 +63,16 @@ public:
     Answer check(std::string_view key, std::uint64_t cost = 1) const {
         return ask(floodweir_shared_check, key, cost);
     }
+    Answer check_anchored(std::string_view key, std::uint64_t cost, Anchor anchor) const {
+        return ask(floodweir_shared_check_anchored, key, cost, anchor.get());
+    }
+    /// These three are as those of Limiter.
+    SharedPermit acquire(std::string_view key, std::uint64_t permits = 1) const {
+        return hold(check(key, permits));
+    }
+    SharedPermit hold(Answer &answer) const noexcept { return {get(), answer.raw_}; }
+    SharedPermit hold(Answer &&answer) const noexcept { return hold(answer); }
+
     Answer peek(std::string_view key, std::uint64_t cost = 1) const {
         return ask(floodweir_shared_peek, key, cost);
     }
@@ -63,18 +82,33 @@ public:
     void cancel(Answer &answer) const {
         detail::ok(floodweir_shared_cancel(get(), &answer.raw_.receipt, nullptr));
     }
+    void release(Answer &answer) const {
+        detail::ok(floodweir_shared_release(get(), &answer.raw_.receipt));
+    }
     void refund(Answer &answer) const {
         detail::ok(floodweir_shared_refund(get(), &answer.raw_.receipt, nullptr));
     }
     void settle(Answer &answer, std::uint64_t actual_cost) const {
         detail::ok(floodweir_shared_settle(get(), &answer.raw_.receipt, actual_cost, nullptr));
     }
-    /// Returns whether Redis confirmed.
+    [[nodiscard]] Usage usage(std::string_view key, Anchor anchor = {}) const {
+        return detail::get_usage(floodweir_shared_usage, get(), key.data(), key.size(),
+                                 anchor.get());
+    }
+    /// These three return whether Redis confirmed.
+    [[nodiscard]] bool grant(std::string_view key, std::uint64_t amount, Anchor anchor = {}) const {
+        return detail::get<bool>(floodweir_shared_grant, get(), key.data(), key.size(), amount,
+                                 anchor.get());
+    }
+    bool pause(std::string_view key, Duration length) const {
+        return detail::get<bool>(floodweir_shared_pause, get(), key.data(), key.size(),
+                                 detail::nanos(length));
+    }
     bool reset(std::string_view key) const {
         return detail::get<bool>(floodweir_shared_reset, get(), key.data(), key.size());
     }
-    void set_limit(const std::string &spelling) const {
-        detail::ok(floodweir_shared_set_limit(get(), detail::c_str(spelling)));
+    bool set_limit(const std::string &spelling) const {
+        return detail::changed(floodweir_shared_set_limit(get(), detail::c_str(spelling)));
     }
 
     [[nodiscard]] floodweir_shared *get() const noexcept { return limiter_.get(); }
@@ -151,7 +185,7 @@ public:
         return detail::get<bool>(floodweir_fleet_wait_connected, get(), detail::nanos(max_wait));
     }
     [[nodiscard]] floodweir_fleet_stats health() const {
-        floodweir_fleet_stats stats;
+        floodweir_fleet_stats stats{};
         detail::ok(floodweir_fleet_health(get(), &stats, sizeof stats));
         return stats;
     }

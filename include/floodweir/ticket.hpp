@@ -69,6 +69,8 @@ enum class Reason {
     banned = FLOODWEIR_REASON_BANNED,
     unavailable = FLOODWEIR_REASON_UNAVAILABLE,
     malformed = FLOODWEIR_REASON_MALFORMED,
+    degraded = FLOODWEIR_REASON_DEGRADED,
+    paused = FLOODWEIR_REASON_PAUSED,
 };
 
 /// How to answer a request. It is true when allowed. Its text lives as long as it does.
@@ -96,27 +98,18 @@ public:
     }
     /// All of it, with the figures behind the headers.
     [[nodiscard]] const floodweir_verdict &get() const {
+        static constexpr floodweir_verdict none{};
         if (!verdict_)
             detail::raise(FLOODWEIR_NULL_ARGUMENT, "the verdict has been moved from");
-        return *verdict_;
+        return verdict_ ? *verdict_ : none;
     }
 
 private:
     detail::Owned<floodweir_verdict, floodweir_verdict_free> verdict_;
 };
 
-/// What a ticket is waiting for; floodweir_state says what to do about each.
-struct [[nodiscard]] Progress {
-    enum class State {
-        done = FLOODWEIR_DONE,
-        pending = FLOODWEIR_PENDING,
-        sleep = FLOODWEIR_SLEEP,
-    };
-    State state;
-    Duration sleep;
-};
-
-/// A request in progress. Each method is the floodweir_ticket_ function of its name.
+/// A request in progress. Each method is the floodweir_ticket_ function of its name. It holds any
+/// permits until it is ended or destroyed.
 class [[nodiscard]] Ticket {
 public:
     explicit Ticket(floodweir_ticket *owned) noexcept : ticket_(owned) {}
@@ -126,8 +119,7 @@ public:
         return Verdict(detail::get<floodweir_verdict *>(floodweir_ticket_wait, get()));
     }
     Progress poll() {
-        auto progress = detail::get<floodweir_progress>(floodweir_ticket_poll, get());
-        return {static_cast<Progress::State>(progress.state), detail::duration(progress.sleep_ns)};
+        return detail::progress(detail::get<floodweir_progress>(floodweir_ticket_poll, get()));
     }
     void watch(const Queue &queue, void *context) {
         detail::ok(floodweir_ticket_watch(get(), queue.get(), context));
@@ -149,6 +141,10 @@ public:
     void end(std::uint16_t status, std::optional<std::uint64_t> actual_cost = {}) {
         detail::ok(floodweir_ticket_end(get(), status, detail::or_null(actual_cost)));
     }
+    [[nodiscard]] bool holds_permits() {
+        return detail::get<bool>(floodweir_ticket_holds_permits, get());
+    }
+    void release() { detail::ok(floodweir_ticket_release(get())); }
     void refund() { detail::ok(floodweir_ticket_refund(get())); }
 
     [[nodiscard]] floodweir_ticket *get() noexcept { return ticket_.get(); }

@@ -17,8 +17,9 @@ use crate::{
 };
 
 /// Decides a request in one call. `identity` may be NULL, for an anonymous caller. It blocks while
-/// Redis answers, and while the request waits for its turn. It never learns the status, so a
-/// request that meets a rule with `count-status` is an error: use floodweir_rules_begin for those.
+/// Redis answers, and while the request waits for its turn. It never learns how or when the
+/// request ends, so one that meets `count-status` or `concurrent` is an error: use
+/// floodweir_rules_begin for those.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn floodweir_rules_check(
     rules: Option<&floodweir_rules>,
@@ -40,10 +41,14 @@ pub unsafe extern "C" fn floodweir_rules_check(
 /// Waits for the verdict of a ticket that nobody will end. `instead` is the function that gives one.
 #[inline]
 fn sole_verdict(mut ticket: Ticket, instead: &str) -> Fallible<*mut floodweir_verdict> {
-    let Some(rule) = ticket.needs_status() else { return Ok(render(ticket.wait())) };
-    let problem = format!(
-        "has `count-status` in `{rule}`, which needs the status: use {instead} and floodweir_ticket_end"
-    );
+    let need = match (ticket.needs_status(), ticket.needs_release()) {
+        (Some(rule), _) => format!("`count-status` in `{rule}`, which needs the status"),
+        (_, Some(rule)) => {
+            format!("`concurrent` in `{rule}`, which holds permits until the work ends")
+        }
+        _ => return Ok(render(ticket.wait())),
+    };
+    let problem = format!("has {need}: use {instead} and floodweir_ticket_end");
     ticket.refund();
     Err(invalid("rules", &problem))
 }
@@ -123,8 +128,8 @@ pub unsafe extern "C" fn floodweir_rules_client_address(
     })
 }
 
-/// Charges one of the file's `limiters`, by name. It blocks, and refuses `count-status`, as
-/// floodweir_rules_check does.
+/// Charges one of the file's `limiters`, by name. It blocks, and refuses `count-status` and
+/// `concurrent`, as floodweir_rules_check does.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn floodweir_rules_acquire(
     rules: Option<&floodweir_rules>,
@@ -141,7 +146,7 @@ pub unsafe extern "C" fn floodweir_rules_acquire(
     })
 }
 
-/// As floodweir_rules_acquire, with a ticket to refund or settle. Never blocks.
+/// As floodweir_rules_acquire, with a ticket to refund, settle or release. Never blocks.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn floodweir_rules_begin_acquire(
     rules: Option<&floodweir_rules>,

@@ -1,9 +1,10 @@
-//! Records of refusals and outages, for the host's log.
+//! Records of refusals, outages and quota warnings, for the host's log.
 
 use std::ffi::{c_char, c_void};
 use std::fmt::Display;
+use std::ptr;
 
-use ::floodweir_rules::{Event, Mode, Refusal};
+use ::floodweir_rules::{Event, Mode, QuotaWarning, Refusal};
 
 use crate::clock::nanos;
 use crate::pointer::required;
@@ -24,6 +25,10 @@ pub enum floodweir_event_kind {
     FLOODWEIR_EVENT_REDIS_UP = 3,
     /// The host passed something unusable, such as a misspelled own limit.
     FLOODWEIR_EVENT_WARNING = 4,
+    /// A key has used a share of its quota that `warn-at` names.
+    FLOODWEIR_EVENT_QUOTA_WARNING = 5,
+    /// The state file was damaged, or could not be saved.
+    FLOODWEIR_EVENT_STATE_FILE_ERROR = 6,
 }
 
 /// A rule's `mode`.
@@ -67,6 +72,27 @@ pub struct floodweir_refusal {
     pub decision: floodweir_reason,
 }
 
+/// The news that a key has used a share of its quota. It comes once for each window, on one node.
+#[repr(C)]
+pub struct floodweir_quota_warning {
+    /// When, in Unix time.
+    pub time_ns: u64,
+    /// Such as "tenant=acme", with secrets masked.
+    pub identity: *const c_char,
+    /// The rule's or limiter's name.
+    pub rule: *const c_char,
+    /// The plan whose quota it is; empty unless that has a name.
+    pub plan: *const c_char,
+    /// The quota, such as "1000/month".
+    pub limit: *const c_char,
+    /// The share, as `warn-at` has it.
+    pub percent: u64,
+    /// What is left.
+    pub remaining: u64,
+    /// When the quota starts over, in Unix time.
+    pub resets_at_ns: u64,
+}
+
 /// Something to log. It and its strings are valid only during the callback.
 #[repr(C)]
 pub struct floodweir_event {
@@ -76,6 +102,8 @@ pub struct floodweir_event {
     pub line: *const c_char,
     /// NULL unless it is a refusal.
     pub refusal: *const floodweir_refusal,
+    /// NULL unless it is a quota warning.
+    pub quota_warning: *const floodweir_quota_warning,
 }
 
 /// Receives one event. Like every callback here it runs on the calling thread before the function
@@ -83,17 +111,48 @@ pub struct floodweir_event {
 pub type floodweir_event_visitor =
     Option<extern "C" fn(context: *mut c_void, event: &floodweir_event)>;
 
+/// `details` is the event of the rules, if it is one.
 pub(crate) fn show_event(
     (visit, context): (extern "C" fn(*mut c_void, &floodweir_event), *mut c_void),
     kind: floodweir_event_kind,
     line: impl Display,
-    refusal: Option<&Refusal>,
+    details: Option<&Event>,
 ) {
     let line = c_string(line);
-    let mut event = floodweir_event { kind, line: line.as_ptr(), refusal: std::ptr::null() };
-    let Some(refusal) = refusal else {
-        return visit(context, &event);
+    let event = floodweir_event {
+        kind,
+        line: line.as_ptr(),
+        refusal: ptr::null(),
+        quota_warning: ptr::null(),
     };
+    match details {
+        Some(Event::Refusal(refusal)) => {
+            with_refusal(refusal, |refusal| visit(context, &floodweir_event { refusal, ..event }))
+        }
+        Some(Event::QuotaWarning(warning)) => with_warning(warning, |quota_warning| {
+            visit(context, &floodweir_event { quota_warning, ..event })
+        }),
+        _ => visit(context, &event),
+    }
+}
+
+fn with_warning(warning: &QuotaWarning, show: impl FnOnce(&floodweir_quota_warning)) {
+    let (plan, limit) = (warning.plan.clone().unwrap_or_default(), warning.limit.to_string());
+    let [identity, rule, plan, limit] =
+        [&warning.identity, &warning.rule, &plan, &limit].map(c_string);
+    show(&floodweir_quota_warning {
+        time_ns: nanos(warning.time),
+        identity: identity.as_ptr(),
+        rule: rule.as_ptr(),
+        plan: plan.as_ptr(),
+        limit: limit.as_ptr(),
+        percent: warning.percent.into(),
+        remaining: warning.remaining,
+        resets_at_ns: nanos(warning.resets_at),
+    });
+}
+
+fn with_refusal(refusal: &Refusal, show: impl FnOnce(&floodweir_refusal)) {
     let limit = (refusal.limit.map(|limit| limit.to_string())).unwrap_or_default();
     let [identity, rule, endpoint, limit] =
         [&refusal.identity, &refusal.rule, &refusal.endpoint, &limit].map(c_string);
@@ -115,8 +174,7 @@ pub(crate) fn show_event(
         },
         decision: refusal.decision.into(),
     };
-    event.refusal = &refusal;
-    visit(context, &event);
+    show(&refusal);
 }
 
 /// Hands over the events since the last call, oldest first. At most 1,024 are kept, so call it
@@ -130,13 +188,15 @@ pub extern "C" fn floodweir_rules_drain_events(
     fence(|| {
         let visitor = (required(visit, "visit")?, context);
         for event in required(rules, "rules")?.0.drain_events() {
-            let (kind, refusal) = match &event {
-                Event::Refusal(refusal) => (FLOODWEIR_EVENT_REFUSAL, Some(refusal)),
-                Event::RedisDown { .. } => (FLOODWEIR_EVENT_REDIS_DOWN, None),
-                Event::RedisUp { .. } => (FLOODWEIR_EVENT_REDIS_UP, None),
-                _ => (FLOODWEIR_EVENT_WARNING, None),
+            let kind = match event {
+                Event::Refusal(_) => FLOODWEIR_EVENT_REFUSAL,
+                Event::RedisDown { .. } => FLOODWEIR_EVENT_REDIS_DOWN,
+                Event::RedisUp { .. } => FLOODWEIR_EVENT_REDIS_UP,
+                Event::QuotaWarning(_) => FLOODWEIR_EVENT_QUOTA_WARNING,
+                Event::StateFileError { .. } => FLOODWEIR_EVENT_STATE_FILE_ERROR,
+                _ => FLOODWEIR_EVENT_WARNING,
             };
-            show_event(visitor, kind, &event, refusal);
+            show_event(visitor, kind, &event, Some(&event));
         }
         Ok(())
     })

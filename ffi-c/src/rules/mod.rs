@@ -7,9 +7,11 @@ mod verdict;
 mod check;
 mod ticket;
 
+mod account;
 mod event;
 mod operate;
 
+pub use account::*;
 pub use check::*;
 pub use event::*;
 pub use load::*;

@@ -1,4 +1,4 @@
-//! What operators do with running rules: feed them signals, watch them, and let a client back in.
+//! What operators do with running rules: feed them signals, and watch them.
 
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
@@ -7,7 +7,7 @@ use ::floodweir_rules::Signals;
 
 use super::request::with_request;
 use crate::clock::nanos;
-use crate::pointer::{invalid, required, text};
+use crate::pointer::{invalid, required};
 use crate::result::fence;
 use crate::text::{c_string, owned_string};
 use crate::{floodweir_identity, floodweir_request, floodweir_result, floodweir_rules};
@@ -76,6 +76,8 @@ pub struct floodweir_offender {
     pub identity: *const c_char,
     /// About how often, from a sample.
     pub count: u64,
+    /// When it was last refused, in Unix time.
+    pub last_refused_ns: u64,
 }
 
 /// Shows the identities that this process refuses most, highest first.
@@ -93,75 +95,9 @@ pub extern "C" fn floodweir_rules_top_refused(
                 rule: rule.as_ptr(),
                 identity: identity.as_ptr(),
                 count: offender.count,
+                last_refused_ns: nanos(offender.last_refused),
             };
             visit(context, &offender);
-        }
-        Ok(())
-    })
-}
-
-/// Where a key stands with one limit. It and its string are valid only during the callback.
-#[repr(C)]
-pub struct floodweir_key_state {
-    /// The limit.
-    pub limit: *const c_char,
-    /// The largest cost that it would pass now.
-    pub remaining: u64,
-    /// The wait until all of it is available again.
-    pub reset_after_ns: u64,
-    /// What is left of the key's ban; 0 if it has none.
-    pub banned_for_ns: u64,
-    /// Whether the figures come from Redis.
-    pub shared: bool,
-}
-
-/// Shows where a key stands with each limit of a rule or limiter, and blocks while Redis answers.
-/// `key` is as records show it ("ip=192.0.2.1"), or a limiter's key. `plan` may be "".
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn floodweir_rules_peek(
-    rules: Option<&floodweir_rules>,
-    name: *const c_char,
-    key: *const c_char,
-    plan: *const c_char,
-    visit: Option<extern "C" fn(context: *mut c_void, state: &floodweir_key_state)>,
-    context: *mut c_void,
-) -> floodweir_result {
-    fence(|| {
-        let (rules, visit) = (&required(rules, "rules")?.0, required(visit, "visit")?);
-        // SAFETY: the header's contract for pointers.
-        let reply =
-            unsafe { rules.peek(text(name, "name")?, text(key, "key")?, text(plan, "plan")?) };
-        let key = reply?.wait();
-        for state in key.limits {
-            let limit = c_string(state.limit);
-            let state = floodweir_key_state {
-                limit: limit.as_ptr(),
-                remaining: state.remaining,
-                reset_after_ns: nanos(state.reset_after),
-                banned_for_ns: key.banned_for.map_or(0, nanos),
-                shared: key.shared,
-            };
-            visit(context, &state);
-        }
-        Ok(())
-    })
-}
-
-/// Gives a key its whole capacity back under a rule or limiter, and lifts its ban. If `applied` is
-/// not NULL, it blocks to say whether Redis confirmed.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn floodweir_rules_reset(
-    rules: Option<&floodweir_rules>,
-    name: *const c_char,
-    key: *const c_char,
-    applied: Option<&mut MaybeUninit<bool>>,
-) -> floodweir_result {
-    fence(|| {
-        // SAFETY: the header's contract for pointers.
-        let (name, key) = unsafe { (text(name, "name")?, text(key, "key")?) };
-        let reply = required(rules, "rules")?.0.reset(name, key)?;
-        if let Some(applied) = applied {
-            applied.write(reply.wait());
         }
         Ok(())
     })

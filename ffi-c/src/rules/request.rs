@@ -87,6 +87,8 @@ pub struct floodweir_call {
     pub cost: *const u64,
     /// NULL for the limiter's `max-wait`.
     pub max_wait_ns: *const u64,
+    /// The customer's billing date, spelled as for floodweir_anchor_parse.
+    pub anchor: floodweir_str,
 }
 
 // SAFETY: each holds integers and raw pointers of one size.
@@ -98,7 +100,9 @@ unsafe impl Growable for floodweir_identity {
     const MIN_SIZE: usize = std::mem::offset_of!(Self, roles);
 }
 // SAFETY: as above.
-unsafe impl Growable for floodweir_call {}
+unsafe impl Growable for floodweir_call {
+    const MIN_SIZE: usize = std::mem::offset_of!(Self, anchor);
+}
 
 #[inline]
 fn text_peer(text: &[u8]) -> Fallible<Peer> {
@@ -154,6 +158,17 @@ pub(crate) unsafe fn with_request<T>(
             route: raw.route.read("request.route")?,
             ..Request::default()
         };
+        with_identity(identity, |identity| body(&request, identity))
+    }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn with_identity<T>(
+    identity: *const floodweir_identity,
+    body: impl FnOnce(&Identity) -> T,
+) -> Fallible<T> {
+    // SAFETY: the header's contract for pointers.
+    unsafe {
         let raw = read_growable(identity, "identity")?;
         let identity = Identity {
             user: raw.user.read("identity.user")?,
@@ -164,7 +179,7 @@ pub(crate) unsafe fn with_request<T>(
             limits: &FieldList::new(raw.limits, raw.limit_count, "identity.limits")?,
             roles: &RoleList::new(raw.roles, raw.role_count, "identity.roles")?,
         };
-        Ok(body(&request, &identity))
+        Ok(body(&identity))
     }
 }
 
@@ -177,7 +192,7 @@ pub(crate) unsafe fn read_call<'a>(
     unsafe {
         let raw = read_growable(call, "call")?;
         Ok(Call {
-            anchor: b"",
+            anchor: raw.anchor.read("call.anchor")?,
             key: raw.key.read("call.key")?,
             plan: raw.plan.read("call.plan")?,
             limit: raw.limit.read("call.limit")?,

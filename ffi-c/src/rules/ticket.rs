@@ -48,7 +48,8 @@ fn close(ticket: Option<&mut floodweir_ticket>) -> Fallible<Ticket> {
 pub enum floodweir_state {
     /// Nothing: floodweir_ticket_wait gives the verdict at once.
     FLOODWEIR_DONE = 1,
-    /// Redis: call floodweir_ticket_watch, and poll again when that fires.
+    /// Redis, or a permit: call floodweir_ticket_watch, and poll again when that fires. It may then
+    /// be pending again.
     FLOODWEIR_PENDING = 2,
     /// Its turn: after `sleep_ns`, call floodweir_ticket_resume, and poll again.
     FLOODWEIR_SLEEP = 3,
@@ -94,7 +95,8 @@ pub extern "C" fn floodweir_ticket_poll(
 }
 
 /// Puts `context` on the queue, once, when the ticket is worth polling again: at the latest when
-/// Redis's timeout ends, and at once if it is not pending. It replaces an earlier watch.
+/// Redis's timeout or `max-wait` ends, and at once if it is not pending. It replaces an earlier
+/// watch.
 #[unsafe(no_mangle)]
 pub extern "C" fn floodweir_ticket_watch(
     ticket: Option<&mut floodweir_ticket>,
@@ -170,6 +172,29 @@ pub unsafe extern "C" fn floodweir_ticket_settle(
     })
 }
 
+/// Whether the ticket holds permits of a `concurrent` limit. If so, end or free it only once the
+/// response is complete or the client has gone.
+#[unsafe(no_mangle)]
+pub extern "C" fn floodweir_ticket_holds_permits(
+    ticket: Option<&mut floodweir_ticket>,
+    holds: Option<&mut MaybeUninit<bool>>,
+) -> floodweir_result {
+    fence(|| {
+        let ticket = &required(ticket, "ticket")?.ticket;
+        required(holds, "holds")?.write(ticket.as_ref().is_some_and(Ticket::holds_permits));
+        Ok(())
+    })
+}
+
+/// Releases the permits of a ticket that has its verdict, and leaves it open, as for a cost that is
+/// known later. Ending, refunding and freeing release them too.
+#[unsafe(no_mangle)]
+pub extern "C" fn floodweir_ticket_release(
+    ticket: Option<&mut floodweir_ticket>,
+) -> floodweir_result {
+    fence(|| open(ticket).map(Ticket::release))
+}
+
 /// Ends the request with its response's status, for `count-status`; 0 keeps every charge.
 /// `actual_cost` may be NULL; else it settles a named limiter, or each cost that is an `attr:`.
 /// Never blocks. The ticket must still be freed.
@@ -198,7 +223,8 @@ pub extern "C" fn floodweir_ticket_refund(
     })
 }
 
-/// Frees a ticket. Its charges stay, unless it was still waiting: then its turn is given back.
+/// Frees a ticket, and releases its permits. Its charges stay, unless it was still waiting: then
+/// its turn is given back.
 #[unsafe(no_mangle)]
 pub extern "C" fn floodweir_ticket_free(ticket: Option<Box<floodweir_ticket>>) {
     release(ticket);

@@ -32,6 +32,8 @@ pub enum floodweir_reason {
     FLOODWEIR_REASON_MALFORMED = 6,
     /// Redis is down, and only this node's share of the limit is used up.
     FLOODWEIR_REASON_DEGRADED = 7,
+    /// Its key is paused.
+    FLOODWEIR_REASON_PAUSED = 8,
 }
 
 impl From<Reason> for floodweir_reason {
@@ -43,6 +45,7 @@ impl From<Reason> for floodweir_reason {
             Reason::Unavailable => FLOODWEIR_REASON_UNAVAILABLE,
             Reason::Malformed => FLOODWEIR_REASON_MALFORMED,
             Reason::Degraded => FLOODWEIR_REASON_DEGRADED,
+            Reason::Paused => FLOODWEIR_REASON_PAUSED,
             _ => FLOODWEIR_REASON_LIMITED,
         }
     }

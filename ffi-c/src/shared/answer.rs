@@ -33,10 +33,12 @@ pub struct floodweir_shared_receipt {
 
 /// The layout of an answer is fixed, so a degraded refusal has this mark where it needs no receipt.
 const DEGRADED_REFUSAL: [u64; 8] = [1, 0, 0, 0, 0, 0, 0, 0];
+/// And the refusal of a paused key has this one.
+const PAUSED: [u64; 8] = [2, 0, 0, 0, 0, 0, 0, 0];
 
 impl floodweir_shared_receipt {
     pub(crate) fn take(&mut self) -> Receipt {
-        if self.opaque == DEGRADED_REFUSAL {
+        if matches!(self.opaque, DEGRADED_REFUSAL | PAUSED) {
             return Receipt::default();
         }
         Receipt::from_words(mem::take(&mut self.opaque))
@@ -68,6 +70,7 @@ impl From<Answer> for floodweir_answer {
         let decision = crate::floodweir_decision::from(answer.decision());
         let opaque = match answer.is_degraded_refusal() {
             true => DEGRADED_REFUSAL,
+            false if answer.is_paused() => PAUSED,
             false => answer.receipt().to_words(),
         };
         Self {
@@ -93,4 +96,10 @@ impl From<Answer> for floodweir_answer {
 #[unsafe(no_mangle)]
 pub extern "C" fn floodweir_answer_is_degraded_refusal(answer: Option<&floodweir_answer>) -> bool {
     answer.is_some_and(|answer| answer.receipt.opaque == DEGRADED_REFUSAL)
+}
+
+/// Whether the call was refused because its key is paused. False for NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn floodweir_answer_is_paused(answer: Option<&floodweir_answer>) -> bool {
+    answer.is_some_and(|answer| answer.receipt.opaque == PAUSED)
 }

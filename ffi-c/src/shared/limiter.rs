@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 use std::time::Duration;
 
-use floodweir_redis::{Answer, OnFailure, Pending, SharedLimiter};
+use floodweir_redis::{Answer, OnFailure, Pending, Receipt, SharedLimiter};
 
 use crate::pointer::{Growable, bytes, invalid, not_negative, read_growable, required, text};
 use crate::result::{fence, release};
@@ -106,7 +106,7 @@ pub extern "C" fn floodweir_shared_free(limiter: Option<Box<floodweir_shared>>) 
     release(limiter);
 }
 
-unsafe fn ask(
+pub(super) unsafe fn ask(
     limiter: Option<&floodweir_shared>,
     (key, key_len): (*const c_void, usize),
     answer: Option<&mut MaybeUninit<floodweir_answer>>,
@@ -121,7 +121,7 @@ unsafe fn ask(
     })
 }
 
-fn confirm(change: Pending<bool>, applied: Option<&mut MaybeUninit<bool>>) {
+pub(crate) fn confirm(change: Pending<bool>, applied: Option<&mut MaybeUninit<bool>>) {
     if let Some(applied) = applied {
         applied.write(change.wait());
     }
@@ -198,6 +198,21 @@ pub extern "C" fn floodweir_shared_refund(
         let limiter = &required(limiter, "limiter")?.0;
         let receipt = required(receipt, "receipt")?.take();
         confirm(limiter.refund(receipt), applied);
+        Ok(())
+    })
+}
+
+/// As floodweir_limiter_release. It never blocks. Until then, this node renews the permits in Redis.
+#[unsafe(no_mangle)]
+pub extern "C" fn floodweir_shared_release(
+    limiter: Option<&floodweir_shared>,
+    receipt: Option<&mut floodweir_shared_receipt>,
+) -> floodweir_result {
+    fence(|| {
+        let (limiter, receipt) = (&required(limiter, "limiter")?.0, required(receipt, "receipt")?);
+        if Receipt::from_words(receipt.opaque).is_permit() {
+            limiter.release(receipt.take());
+        }
         Ok(())
     })
 }

@@ -5,9 +5,11 @@ mod credentials;
 mod fleet;
 mod limiter;
 mod pending;
+mod quota;
 
 pub use answer::*;
 pub use credentials::*;
 pub use fleet::*;
 pub use limiter::*;
 pub use pending::*;
+pub use quota::*;

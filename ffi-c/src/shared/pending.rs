@@ -6,7 +6,8 @@ use std::pin::Pin;
 use std::task::Poll;
 use std::time::Duration;
 
-use floodweir_redis::{Charge, Fleet, Pending, Verdict};
+use floodweir::Algorithm;
+use floodweir_redis::{Charge, Fleet, Pending, SharedLimiter, Verdict};
 use smallvec::SmallVec;
 
 use crate::pointer::{array, bytes, invalid, output_array, required};
@@ -34,6 +35,25 @@ pub struct floodweir_pending {
     call: Call,
     count: usize,
     watch: Option<Watch>,
+    /// The places and limiters of the charges that take permits.
+    with_permits: Vec<(usize, SharedLimiter)>,
+}
+
+/// Nobody else has the receipts of answers that were not given out, so their permits would be held for ever.
+impl Drop for floodweir_pending {
+    fn drop(&mut self) {
+        let limiters = mem::take(&mut self.with_permits);
+        let unread = match mem::replace(&mut self.call, Call::Taken) {
+            Call::Sent(sent) if !limiters.is_empty() => sent,
+            Call::Answered(verdict) => Pending::ready(verdict),
+            _ => return,
+        };
+        unread.on_ready(move |verdict| {
+            for (place, limiter) in limiters {
+                limiter.release(verdict.answers()[place].receipt());
+            }
+        });
+    }
 }
 
 enum Call {
@@ -51,18 +71,21 @@ unsafe fn send(
 ) -> floodweir_result {
     fence(|| {
         let (fleet, out) = (required(fleet, "fleet")?, required(pending, "pending")?);
-        let mut all = SmallVec::<[Charge; 4]>::new();
+        let (mut all, mut with_permits) = (SmallVec::<[Charge; 4]>::new(), Vec::new());
         // SAFETY: the header's contract for pointers.
         unsafe {
             for charge in array(charges, count, "charges")? {
                 let limiter = required(charge.limiter.as_ref(), "charges[].limiter")?;
                 let key = bytes(charge.key, charge.key_len, "charges[].key")?;
                 let max_wait = Duration::from_nanos(charge.max_wait_ns);
+                if limiter.0.limit().algorithm() == Algorithm::Concurrent {
+                    with_permits.push((all.len(), limiter.0.clone()));
+                }
                 all.push(Charge::new(&limiter.0, key, charge.cost).max_wait(max_wait));
             }
         }
         let call = Call::Sent(ask(&fleet.fleet, &all));
-        out.write(Box::new(floodweir_pending { call, count, watch: None }));
+        out.write(Box::new(floodweir_pending { call, count, watch: None, with_permits }));
         Ok(())
     })
 }
@@ -170,7 +193,8 @@ pub unsafe extern "C" fn floodweir_pending_wait(
     })
 }
 
-/// Frees a call, ready or not. That does not undo its charges.
+/// Frees a call, ready or not. Its charges stay, but the permits of answers that were not read
+/// are released.
 #[unsafe(no_mangle)]
 pub extern "C" fn floodweir_pending_free(pending: Option<Box<floodweir_pending>>) {
     release(pending);

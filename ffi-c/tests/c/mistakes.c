@@ -11,7 +11,8 @@ _Static_assert(FLOODWEIR_OK == 0 && FLOODWEIR_NULL_ARGUMENT == 1 &&
                    FLOODWEIR_INVALID_ARGUMENT == 2 && FLOODWEIR_INVALID_LIMIT == 3 &&
                    FLOODWEIR_INVALID_RULES == 4 && FLOODWEIR_UNKNOWN_NAME == 5 &&
                    FLOODWEIR_SYSTEM_ERROR == 6 && FLOODWEIR_FORKED == 7 &&
-                   FLOODWEIR_INTERNAL_ERROR == 8,
+                   FLOODWEIR_INTERNAL_ERROR == 8 && FLOODWEIR_STATE_FILE_ERROR == 9 &&
+                   FLOODWEIR_DAMAGED_STATE == 10,
                "result codes are frozen");
 _Static_assert(sizeof(floodweir_decision) == 80, "callers allocate decisions");
 

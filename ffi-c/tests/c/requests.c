@@ -1,10 +1,26 @@
 #include "../requests.h"
 
-static floodweir_rules_options options = {.size = sizeof options};
+static floodweir_rules_options options = {.size = sizeof options, .flags = REDIS_USES_CLOCK};
 static floodweir_rules *rules;
 static floodweir_verdict *verdict;
 
+static struct {
+    floodweir_ticket *ticket;
+    uint64_t ends_ns;
+} in_flight[16];
+static size_t in_flight_count;
+
+static void end_until(uint64_t time_ns) {
+    for (size_t i = in_flight_count; i--;) {
+        if (in_flight[i].ends_ns <= time_ns) {
+            floodweir_ticket_free(in_flight[i].ticket);
+            in_flight[i] = in_flight[--in_flight_count];
+        }
+    }
+}
+
 static void load(const char *yaml) {
+    end_until(UINT64_MAX);
     floodweir_rules_free(rules);
     OK(floodweir_rules_from_yaml(yaml, strlen(yaml), &options, &rules));
 }
@@ -29,20 +45,25 @@ static const floodweir_verdict *send_row(uint64_t time_ns, const request_row *ro
     floodweir_ticket *ticket;
     floodweir_verdict_free(verdict);
     OK(floodweir_clock_set(options.clock, time_ns));
+    end_until(time_ns);
     floodweir_call call = {.size = sizeof call, .key = identity.user, .plan = identity.plan};
     if (*row->limiter)
         OK(floodweir_rules_begin_acquire(rules, row->limiter, &call, &ticket));
     else
         OK(floodweir_rules_begin(rules, &request, &identity, &ticket));
     OK(floodweir_ticket_wait(ticket, &verdict));
-    OK(floodweir_ticket_end(ticket, row->status, NULL));
-    floodweir_ticket_free(ticket);
+    if (!row->ends_ns)
+        OK(floodweir_ticket_end(ticket, row->status, NULL));
+    CHECK(in_flight_count < sizeof in_flight / sizeof *in_flight);
+    in_flight[in_flight_count].ticket = ticket;
+    in_flight[in_flight_count++].ends_ns = row->ends_ns;
     return verdict;
 }
 
 static void every_request_vector_passes_from_c(void) {
     options.clock = floodweir_clock_new(0);
     each_request((request_host){load, send_row});
+    end_until(UINT64_MAX);
     floodweir_clock_free(options.clock);
     floodweir_rules_free(rules);
     floodweir_verdict_free(verdict);

@@ -51,7 +51,7 @@ static void rules_keep_the_callback_until_they_are_freed() {
 
 static void options_that_end_before_the_provider_are_read() {
     floodweir_rules_options options{offsetof(floodweir_rules_options, credentials), nullptr,
-                                    reinterpret_cast<floodweir_credentials_provider *>(1)};
+                                    reinterpret_cast<floodweir_credentials_provider *>(1), 0};
     std::string_view yaml = "floodweir: {rules: {all: {limit: 1/s}}}";
     floodweir_rules *rules;
     OK(floodweir_rules_from_yaml(yaml.data(), yaml.size(), &options, &rules));

@@ -1,3 +1,5 @@
+#include <map>
+
 #include "../requests.h"
 #include "throws.hpp"
 
@@ -17,6 +19,14 @@ static Rules load(const std::string &block) {
 static void every_request_vector_passes_from_cpp() {
     static std::optional<Rules> rules;
     static std::optional<Verdict> verdict;
+    static std::multimap<uint64_t, Ticket> in_flight;
+    auto start = [](const char *yaml) {
+        floodweir_rules_options options{sizeof options, manual.get(), nullptr, REDIS_USES_CLOCK};
+        floodweir_rules *made;
+        in_flight.clear();
+        OK(floodweir_rules_from_yaml(yaml, strlen(yaml), &options, &made));
+        rules.emplace(made);
+    };
     auto send = [](uint64_t time_ns, const request_row *row) {
         Request request{row->method, row->path, row->peer};
         for (size_t i = 0; i < row->header_count; i++)
@@ -28,15 +38,20 @@ static void every_request_vector_passes_from_cpp() {
             identity.roles.emplace_back(row->roles[i].data);
         request.route = row->route;
         manual.set(Duration(time_ns));
+        in_flight.erase(in_flight.begin(), in_flight.upper_bound(time_ns));
         Call call{row->user};
         call.plan = row->plan;
         Ticket ticket = *row->limiter ? rules->begin_acquire(row->limiter, call)
                                       : rules->begin(request, identity);
         verdict = ticket.wait();
-        ticket.end(row->status);
+        if (row->ends_ns)
+            in_flight.emplace(row->ends_ns, std::move(ticket));
+        else
+            ticket.end(row->status);
         return &verdict->get();
     };
-    each_request({[](const char *yaml) { rules = Rules::from_yaml(yaml, &manual); }, send});
+    each_request({start, send});
+    in_flight.clear();
 }
 
 static void a_refusal_is_answered_recorded_and_reset() {
