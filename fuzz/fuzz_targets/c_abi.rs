@@ -7,6 +7,7 @@
 
 use std::ffi::CString;
 use std::mem::MaybeUninit;
+use std::path::Path;
 use std::time::Duration;
 
 use floodweir::{Decision, Limit};
@@ -16,7 +17,7 @@ use floodweir_c::*;
 use floodweir_fuzz::calls::{Script, Subject, Words};
 
 struct Handles {
-    limiter: Option<Box<floodweir_limiter>>,
+    limiter: *mut floodweir_limiter,
     clock: Option<Box<floodweir_clock>>,
 }
 
@@ -48,9 +49,20 @@ fn spell(limit: Limit) -> CString {
     CString::new(limit.to_string()).unwrap()
 }
 
+fn options(clock: &mut floodweir_clock) -> floodweir_options {
+    let defaults: floodweir_options = output(|out| unsafe {
+        floodweir_options_init(out.unwrap().as_mut_ptr(), size_of::<floodweir_options>())
+    });
+    floodweir_options { clock, ..defaults }
+}
+
+fn anchor(date: &str) -> floodweir_anchor {
+    output(|out| unsafe { floodweir_anchor_parse(CString::new(date).unwrap().as_ptr(), out) })
+}
+
 impl Handles {
     fn limiter(&self) -> Option<&floodweir_limiter> {
-        self.limiter.as_deref()
+        unsafe { self.limiter.as_ref() }
     }
 }
 
@@ -59,20 +71,17 @@ impl Drop for Handles {
         floodweir_clock_free(self.clock.take());
         // The limiter keeps its own hold on the clock.
         let _ = self.peek(b"after the clock", 1);
-        floodweir_limiter_free(self.limiter.take());
+        unsafe { floodweir_limiter_free(self.limiter) };
     }
 }
 
 impl Subject for Handles {
     fn new(limit: Limit, now: u64) -> Self {
         let mut clock = floodweir_clock_new(now);
-        let mut options: floodweir_options = output(|out| unsafe {
-            floodweir_options_init(out.unwrap().as_mut_ptr(), size_of::<floodweir_options>())
-        });
-        options.clock = &raw mut *clock;
+        let options = options(&mut clock);
         let limiter =
             output(|out| unsafe { floodweir_limiter_new(spell(limit).as_ptr(), &options, out) });
-        Handles { limiter: Some(limiter), clock: Some(clock) }
+        Handles { limiter, clock: Some(clock) }
     }
 
     fn set_time(&self, now: u64) {
@@ -167,6 +176,74 @@ impl Subject for Handles {
 
     fn cancel(&self, opaque: Words) {
         ok(floodweir_limiter_cancel(self.limiter(), Some(&mut floodweir_receipt { opaque })));
+    }
+
+    fn check_anchored(&self, key: &[u8], cost: u64, date: &str) -> Decision {
+        let (start, date) = (key.as_ptr().cast(), anchor(date));
+        decision(&output(|out| unsafe {
+            floodweir_limiter_check_anchored(
+                self.limiter(),
+                start,
+                key.len(),
+                cost,
+                Some(&date),
+                out,
+            )
+        }))
+    }
+
+    fn usage(&self, key: &[u8], date: Option<&str>) -> [u64; 3] {
+        let (start, date, mut usage) =
+            (key.as_ptr().cast(), date.map(anchor), floodweir_usage::default());
+        let size = size_of_val(&usage);
+        ok(unsafe {
+            floodweir_limiter_usage(
+                self.limiter(),
+                start,
+                key.len(),
+                date.as_ref(),
+                &mut usage,
+                size,
+            )
+        });
+        [usage.used, usage.granted, usage.remaining]
+    }
+
+    fn grant(&self, key: &[u8], amount: u64, date: Option<&str>) -> bool {
+        let (start, date) = (key.as_ptr().cast(), date.map(anchor));
+        FLOODWEIR_OK
+            == unsafe {
+                floodweir_limiter_grant(self.limiter(), start, key.len(), amount, date.as_ref())
+            }
+    }
+
+    fn pause(&self, key: &[u8], length: u64) {
+        ok(unsafe {
+            floodweir_limiter_pause(self.limiter(), key.as_ptr().cast(), key.len(), length)
+        });
+    }
+
+    fn release(&self, opaque: Words) {
+        ok(floodweir_limiter_release(self.limiter(), Some(&mut floodweir_receipt { opaque })));
+    }
+
+    fn abandon_wait(&self, key: &[u8], cost: u64, max_wait: u64) {
+        let start = key.as_ptr().cast();
+        let mut wait = output(|out| unsafe {
+            floodweir_limiter_begin_wait(self.limiter, start, key.len(), cost, max_wait, out)
+        });
+        assert!(output(|out| floodweir_wait_poll(Some(&mut wait), out)).sleep_ns <= max_wait);
+        floodweir_wait_free(Some(wait));
+    }
+
+    fn restart(&mut self, limit: Limit, file: &Path) {
+        let (file, options) =
+            (CString::new(file.to_str().unwrap()).unwrap(), options(self.clock.as_mut().unwrap()));
+        ok(unsafe { floodweir_limiter_save(self.limiter(), file.as_ptr()) });
+        unsafe { floodweir_limiter_free(self.limiter) };
+        self.limiter = output(|out| unsafe {
+            floodweir_limiter_load(spell(limit).as_ptr(), &options, file.as_ptr(), out)
+        });
     }
 }
 

@@ -1,9 +1,10 @@
 //! Sequences of calls through the Rust API.
 #![no_main]
 
+use std::path::Path;
 use std::time::Duration;
 
-use floodweir::{Charge, Decision, Limit, Limiter, ManualClock, Receipt, Turn};
+use floodweir::{Charge, Decision, Limit, Limiter, ManualClock, Receipt, Turn, Wait, WaitStep};
 use floodweir_fuzz::calls::{Script, Subject, Words};
 
 struct Engine(Limiter, ManualClock);
@@ -66,6 +67,40 @@ impl Subject for Engine {
 
     fn cancel(&self, receipt: Words) {
         self.0.cancel(Receipt::from_words(receipt));
+    }
+
+    fn check_anchored(&self, key: &[u8], cost: u64, date: &str) -> Decision {
+        self.0.check_anchored(key, cost, date.parse().unwrap())
+    }
+
+    fn usage(&self, key: &[u8], date: Option<&str>) -> [u64; 3] {
+        let usage = self.0.usage(key, date.map(|date| date.parse().unwrap()));
+        [usage.used, usage.granted, usage.remaining]
+    }
+
+    fn grant(&self, key: &[u8], amount: u64, date: Option<&str>) -> bool {
+        self.0.grant(key, amount, date.map(|date| date.parse().unwrap())).is_ok()
+    }
+
+    fn pause(&self, key: &[u8], length: u64) {
+        self.0.pause(key, Duration::from_nanos(length));
+    }
+
+    fn release(&self, receipt: Words) {
+        self.0.release(Receipt::from_words(receipt));
+    }
+
+    fn abandon_wait(&self, key: &[u8], cost: u64, max_wait: u64) {
+        if let WaitStep::Done(decision) =
+            Wait::new(&self.0, key, cost, Duration::from_nanos(max_wait)).step()
+        {
+            self.0.release(decision.receipt());
+        }
+    }
+
+    fn restart(&mut self, limit: Limit, file: &Path) {
+        self.0.save(file).unwrap();
+        self.0 = Limiter::builder(limit).clock(self.1.clone()).load(file).unwrap();
     }
 }
 

@@ -1,39 +1,25 @@
 //! Sequences of calls on two limiters, checked against the plain model.
 //!
-//! The model knows nothing of scaling, new limits, adopted state or turns. After one of those, a limiter is held only
+//! The model knows nothing of scaling, new limits, adopted state, turns, calendars, permits, grants or pauses. After one of those, a limiter is held only
 //! to what is true of every decision.
 
 use std::time::Duration;
 
 use arbitrary::Arbitrary;
-use floodweir::{Algorithm, Decision, Limit, Outcome};
+use floodweir::{Algorithm, CalendarUnit, Decision, Limit, Outcome};
 
 use crate::model::{Model, ModelReceipt};
+pub use crate::subject::{Subject, Words};
 
 const KEYS: [&[u8]; 4] = [b"", b"a", b"a\0", &[0xff; 200]];
+const DATES: [&str; 3] =
+    ["2027-01-31", "2024-02-29T02:30[America/New_York]", "1900-01-01T23:59:59+14:00"];
 /// Keeps the clock, and the waits that are added to it, far from the end of time.
 const LAST_TIME: u64 = 1 << 62;
+const DAY: u64 = 86_400_000_000_000;
 
-/// A receipt's words.
-pub type Words = [u64; 5];
-
-/// One limiter with its own manual clock, through some interface.
-pub trait Subject {
-    fn new(limit: Limit, now: u64) -> Self;
-    fn set_time(&self, now: u64);
-    fn check(&self, key: &[u8], cost: u64) -> (Decision, Words);
-    fn peek(&self, key: &[u8], cost: u64) -> Decision;
-    /// Each charge's decision, and whether all passed.
-    fn check_all(charges: &[(&Self, &[u8], u64)]) -> (Vec<Decision>, bool);
-    fn reset(&self, key: &[u8]);
-    /// An actual cost of 0 is a refund.
-    fn settle(&self, receipt: Words, actual: u64);
-    fn set_limit(&self, limit: Limit);
-    fn set_scale(&self, scale: f64) -> bool;
-    fn set_state(&self, key: &[u8], remaining: u64, reset_after: u64);
-    /// The delay and receipt of a turn that was granted.
-    fn reserve(&self, key: &[u8], cost: u64, max_wait: u64) -> Option<(u64, Words)>;
-    fn cancel(&self, receipt: Words);
+fn date_of(number: u8) -> &'static str {
+    DATES[usize::from(number) % DATES.len()]
 }
 
 /// A number of any size from two bytes.
@@ -52,6 +38,16 @@ struct Spelling(u8, Size, Size, Size);
 impl Spelling {
     fn limit(self) -> Limit {
         use Algorithm::*;
+        use CalendarUnit::*;
+        let amount = self.1.get().min(1_000_000_000_000);
+        match self.0 {
+            0xe0.. => return Limit::concurrent(amount).unwrap(),
+            0xc0.. => {
+                return Limit::calendar(amount, [Day, Week, Month, Year][usize::from(self.0) % 4])
+                    .unwrap();
+            }
+            _ => {}
+        }
         let algorithm =
             [Gcra, LeakyBucket, FixedWindow, SlidingCounter, SlidingLog][usize::from(self.0) % 5];
         let limit = Limit::new(algorithm, self.1.get(), Duration::from_millis(self.2.get()))
@@ -102,6 +98,12 @@ enum Step {
     SetState(Place, Part, Part),
     Reserve(Place, Part, Part, bool),
     Forge(Place, Words, Part),
+    CheckAnchored(Place, Part, u8),
+    Grant(Place, Part, Option<u8>),
+    Pause(Place, Part),
+    Release(u8),
+    AbandonWait(Place, Part, Part),
+    Restart(Place),
 }
 
 /// The fuzzer's input.
@@ -116,6 +118,8 @@ struct Side<S> {
     subject: S,
     limit: Limit,
     scaled: bool,
+    /// Whether a key may have a grant or a pause, which change what a cost above the capacity gets.
+    is_altered: bool,
     models: Option<[Model; KEYS.len()]>,
 }
 
@@ -132,7 +136,9 @@ impl Script {
             subject: S::new(limit, now),
             limit,
             scaled: false,
-            models: Some(KEYS.map(|_| Model::new(limit))),
+            is_altered: false,
+            models: (!matches!(limit.algorithm(), Algorithm::Calendar | Algorithm::Concurrent))
+                .then(|| KEYS.map(|_| Model::new(limit))),
         });
         let mut world = World { sides, now, receipts: Vec::new() };
         self.steps.iter().take(64).for_each(|step| world.step(step));
@@ -169,7 +175,8 @@ impl<S: Subject> World<S> {
             }
             Step::Check(place, cost) => self.check(place, cost),
             Step::CheckAll(ref parts) => self.check_all(&parts[..parts.len().min(12)]),
-            Step::Settle(..) | Step::SettleElsewhere(_) if self.receipts.is_empty() => {}
+            Step::Settle(..) | Step::SettleElsewhere(_) | Step::Release(_)
+                if self.receipts.is_empty() => {}
             Step::Settle(which, actual) => {
                 let (place, receipt, modelled) =
                     self.receipts.swap_remove(usize::from(which) % self.receipts.len());
@@ -210,13 +217,67 @@ impl<S: Subject> World<S> {
                 subject.set_state(key, remaining.of(capacity), reset_after.of(2 * period));
             }
             Step::Reserve(place, cost, max_wait, cancel) => {
+                let is_altered = self.side(place).is_altered;
                 let (subject, key, capacity, period) = self.unmodelled(place);
                 if let Some((delay, receipt)) =
                     subject.reserve(key, cost.of(capacity), max_wait.of(period))
                 {
-                    assert!(delay <= max_wait.of(period) && cost.of(capacity) <= capacity);
+                    assert!(
+                        delay <= max_wait.of(period)
+                            && (cost.of(capacity) <= capacity || is_altered)
+                    );
                     cancel.then(|| subject.cancel(receipt));
                 }
+            }
+            Step::CheckAnchored(place, cost, date) => {
+                let (subject, key, capacity, _) = self.unmodelled(place);
+                let decision = subject.check_anchored(key, cost.of(capacity), date_of(date));
+                assert_ne!(decision.retry_after(), Some(Duration::ZERO));
+            }
+            Step::Grant(place, amount, date) => {
+                let is_quota = self.side(place).limit.algorithm().is_quota();
+                self.side(place).is_altered = true;
+                let ((subject, key, capacity, _), date) =
+                    (self.unmodelled(place), date.map(date_of));
+                let [_, granted, remaining] = subject.usage(key, date);
+                let is_made = subject.grant(key, amount.of(capacity), date);
+                let after = subject.usage(key, date);
+                assert!(is_quota || !is_made);
+                assert_eq!(after[1], granted + if is_made { amount.of(capacity) } else { 0 });
+                assert!(after[2] >= remaining);
+            }
+            Step::Pause(place, length) => {
+                self.side(place).is_altered = true;
+                let (subject, key, _, period) = self.unmodelled(place);
+                let length = length.of(period.min(DAY));
+                subject.pause(key, length);
+                assert!(length == 0 || subject.peek(key, 1).retry_after_ns() >= length);
+            }
+            Step::Release(which) => {
+                let (place, receipt, _) =
+                    self.receipts.swap_remove(usize::from(which) % self.receipts.len());
+                // The model takes no notice, since only permits come back.
+                self.side(place).subject.release(receipt);
+            }
+            Step::AbandonWait(place, cost, max_wait) => {
+                let has_permits = self.side(place).limit.algorithm() == Algorithm::Concurrent;
+                let (subject, key, capacity, period) = self.unmodelled(place);
+                let [held, ..] = subject.usage(key, None);
+                subject.abandon_wait(key, cost.of(capacity), max_wait.of(period));
+                assert!(!has_permits || subject.usage(key, None)[0] == held);
+            }
+            Step::Restart(place) => {
+                let (folder, side) = (tempfile::tempdir().unwrap(), self.side(place));
+                let usage = |side: &Side<S>| KEYS.map(|key| side.subject.usage(key, None));
+                let before = usage(side);
+                side.subject.restart(side.limit, &folder.path().join("state"));
+                // Neither permits nor a scale are saved.
+                assert!(
+                    side.scaled
+                        || side.limit.algorithm() == Algorithm::Concurrent
+                        || usage(side) == before
+                );
+                self.receipts.retain(|(other, ..)| other.get().0 != place.get().0);
             }
             Step::Forge(place, noise, actual) => {
                 let words = self
@@ -229,16 +290,20 @@ impl<S: Subject> World<S> {
     }
 
     fn check(&mut self, place: Place, cost: Part) {
-        let (now, key, Side { subject, limit, scaled, .. }) =
+        let (now, key, Side { subject, limit, scaled, is_altered, .. }) =
             (self.now, KEYS[place.get().1], &*self.side(place));
         let (cost, scaled) = (cost.of(limit.capacity()), *scaled);
         let before = subject.peek(key, cost);
         let (decision, receipt) = subject.check(key, cost);
         assert_eq!(decision.outcome(), before.outcome());
-        assert_eq!(decision.outcome() == Outcome::TooCostly, cost > limit.capacity());
+        let is_too_costly = decision.outcome() == Outcome::TooCostly;
+        assert!(is_too_costly == (cost > limit.capacity()) || *is_altered && !is_too_costly);
         // A scaled limiter that has recovered also passes a cost above its share.
         let fits = cost <= before.remaining();
-        assert!(decision.is_allowed() == fits || scaled && !fits, "{cost} of {before:?}");
+        assert!(
+            decision.is_allowed() == fits || scaled && !fits || *is_altered && cost == 0,
+            "{cost} of {before:?}"
+        );
         assert_ne!(decision.retry_after(), Some(Duration::ZERO));
         if !decision.is_allowed() {
             assert_eq!(

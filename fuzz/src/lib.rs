@@ -3,6 +3,7 @@
 pub mod calls;
 #[path = "../../core/tests/model/mod.rs"]
 mod model;
+mod subject;
 
 use std::time::Duration;
 
@@ -13,8 +14,13 @@ pub const START: Duration = Duration::from_secs(1_798_848_000);
 
 /// Rules without Redis, on a clock that stands still.
 pub fn rules(config: Config) -> Rules {
-    let options =
-        Options { clock: ManualClock::new(START).into(), ignore_redis: true, ignore_state_file: true, ..Options::default() };
+    let options = Options {
+        clock: ManualClock::new(START).into(),
+        ignore_redis: true,
+        ignore_state_file: true,
+        is_simulated: true,
+        ..Options::default()
+    };
     Rules::with_options(config, options).expect("a valid file makes rules")
 }
 
