@@ -64,6 +64,6 @@ pub use wait::Turn;
 pub use wait::{Wait, WaitStep};
 
 #[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
-#[doc = include_str!("../../docs/rust.md")]
+#[doc = include_str!("../tests/overview.md")]
+#[doc = include_str!("../tests/manual/rust.md")]
 struct Manual;

@@ -18,7 +18,7 @@ fn read(path: &str) -> std::io::Result<String> {
 
 #[test]
 fn every_decision_vector_passes() {
-    let table = read("../tests/vectors/decisions.tsv").unwrap();
+    let table = read("tests/vectors/decisions.tsv").unwrap();
     let rows: Vec<_> = rows(&table).collect();
     assert!(rows.len() > 200);
     for case in rows.chunk_by(|a, b| a[0] == b[0]) {

@@ -1,19 +1,4 @@
-//! Rate limits that a fleet shares through Redis, and that keep deciding locally when Redis fails.
-//!
-//! ```no_run
-//! use floodweir_redis::{Fleet, Options};
-//!
-//! let fleet = Fleet::connect(Options::new("redis://localhost:6379")?)?;
-//! let limiter = fleet.limiter("api", "100/s burst 200".parse()?).build()?;
-//! let answer = limiter.check("user:42").wait(); // or .await, on any executor
-//! println!("{}", answer.is_allowed());
-//! # Ok::<(), floodweir::Error>(())
-//! ```
-//!
-//! A call is answered on the caller's thread when Redis has just refused the same key, has leased its calls to this node,
-//! or is known to be down.
-//! Otherwise it goes to the fleet's I/O thread, which runs the calls that have gathered as one script. Whatever Redis
-//! has not answered by the deadline is decided by the limiter's [`OnFailure`].
+#![doc = include_str!("../README.md")]
 
 mod answer;
 mod ban;
@@ -57,5 +42,5 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/redis.md")]
+#[doc = include_str!("../tests/manual/redis.md")]
 struct Manual;

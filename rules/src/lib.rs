@@ -1,28 +1,4 @@
-//! One rate-limit rules file, from HTTP request to 429, for every host of Floodweir.
-//!
-//! Read a [`Config`], start [`Rules`] from it, and show them each [`Request`]. The [`Ticket`] that comes back has a
-//! [`Verdict`], with the status, headers and body to answer with.
-//!
-//! ```
-//! use floodweir_rules::{Config, Identity, Peer, Request, Rules};
-//!
-//! let yaml = "floodweir: {rules: {login: {match: POST /login, key: ip, limit: 1/m}}}";
-//! let rules = Rules::new(Config::from_yaml(yaml, "rules.yml")?)?;
-//!
-//! let request = Request { method: b"POST", target: b"/login", peer: Peer::parse("192.0.2.1"), ..Request::default() };
-//! assert!(rules.check(&request, &Identity::default()).wait().is_allowed());
-//! assert_eq!(rules.check(&request, &Identity::default()).wait().status(), 429);
-//! # Ok::<(), floodweir_rules::Error>(())
-//! ```
-//!
-//! | Feature | Adds |
-//! |---|---|
-//! | `redis` (default) | limits that are shared through Redis |
-//! | `tower` | a tower layer |
-//! | `axum` | the layer takes the peer and the route from axum |
-//! | `tonic` | the layer takes the peer from tonic's server |
-//! | `serde` | `Serialize` for metrics, events and descriptions |
-
+#![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
 mod address;
@@ -75,8 +51,8 @@ pub use ticket::{State, Ticket};
 pub use verdict::{Header, Mode, Quota, Reason, Verdict};
 
 #[cfg(all(doctest, feature = "axum"))]
-#[doc = include_str!("../../docs/rules.md")]
-#[doc = include_str!("../../docs/tower.md")]
-#[doc = include_str!("../../docs/quotas.md")]
-#[doc = include_str!("../../docs/concurrency.md")]
+#[doc = include_str!("../tests/manual/rules.md")]
+#[doc = include_str!("../tests/manual/tower.md")]
+#[doc = include_str!("../tests/manual/quotas.md")]
+#[doc = include_str!("../tests/manual/concurrency.md")]
 struct Manual;

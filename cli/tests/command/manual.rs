@@ -2,7 +2,7 @@
 
 use crate::*;
 
-const MANUAL: &str = include_str!("../../../docs/cli.md");
+const MANUAL: &str = include_str!("../manual/cli.md");
 const RULES: &str = include_str!("../../sample/rules.yml");
 
 fn blocks(language: &str) -> Vec<&'static str> {

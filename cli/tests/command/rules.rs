@@ -9,7 +9,7 @@ fn the_request_vectors_pass() {
     let cases = ["requests", "bypasses", "conditions", "plans", "settings", "quotas", "permits"]
         .into_iter()
         .flat_map(|name| {
-            let path = format!("{}/../tests/vectors/{name}.json", env!("CARGO_MANIFEST_DIR"));
+            let path = format!("{}/tests/vectors/{name}.json", env!("CARGO_MANIFEST_DIR"));
             serde_json::from_slice::<Vec<Value>>(&fs::read(path).unwrap()).unwrap()
         });
     for case in cases.filter(|case| case["floodweir"]["redis"].is_null()) {

@@ -9,7 +9,6 @@ mod common;
 mod credentials;
 mod leases;
 mod maintenance;
-#[path = "../../../core/tests/model/mod.rs"]
 mod model;
 mod outages;
 mod parity;

@@ -180,7 +180,7 @@ fn several_limits_in_one_call_agree_with_the_model() {
 #[test]
 fn the_vectors_in_whole_microseconds_pass() {
     let (_server, fleet, clock) = still();
-    let vectors = std::fs::read_to_string("../tests/vectors/decisions.tsv").unwrap();
+    let vectors = std::fs::read_to_string("tests/vectors/decisions.tsv").unwrap();
     let rows: Vec<Vec<&str>> =
         vectors.lines().skip(1).map(|line| line.split('\t').collect()).collect();
     let number = |text: &str| text.parse::<u64>().unwrap();

@@ -89,7 +89,7 @@ fn a_login_for_sentinel_is_refused_where_there_is_no_sentinel() {
 
 #[test]
 fn the_manual_lists_every_setting() {
-    let manual = include_str!("../../../docs/redis.md");
+    let manual = include_str!("../manual/redis.md");
     let options = Options::new("redis://127.0.0.1").unwrap();
     for name in Options::NAMES {
         assert!(manual.contains(&format!("`{name}`")), "{name}");

@@ -63,7 +63,7 @@ fn a_password_works_and_a_wrong_one_is_reported_without_being_shown() {
 #[test]
 fn the_acl_of_the_manual_is_enough_and_a_narrower_one_is_reported() {
     let server = Server::start();
-    let manual = include_str!("../../../docs/redis.md");
+    let manual = include_str!("../manual/redis.md");
     let acl: Vec<&str> =
         manual.lines().find(|line| line.starts_with("ACL SETUSER")).unwrap().split(' ').collect();
     assert_eq!(server.command(&acl), "OK");

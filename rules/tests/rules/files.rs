@@ -165,13 +165,13 @@ fn oversized_files_are_refused() {
 
 #[test]
 fn the_manuals_examples_load_and_it_names_every_setting_and_series() {
-    let manual = include_str!("../../../docs/rules.md");
+    let manual = include_str!("../manual/rules.md");
     for block in [
         manual,
-        include_str!("../../../README.md"),
-        include_str!("../../../docs/conditions.md"),
-        include_str!("../../../docs/quotas.md"),
-        include_str!("../../../docs/concurrency.md"),
+        include_str!("../overview.md"),
+        include_str!("../manual/conditions.md"),
+        include_str!("../manual/quotas.md"),
+        include_str!("../manual/concurrency.md"),
     ]
     .concat()
     .split("```yaml")

@@ -88,7 +88,7 @@ fn everything_outlasts_two_restarts() {
 #[test]
 fn format_1_opens_whole() {
     let (_folder, path) = folder();
-    std::fs::write(&path, include_bytes!("../../../tests/vectors/state-format-1.bin")).unwrap();
+    std::fs::write(&path, include_bytes!("../vectors/state-format-1.bin")).unwrap();
     assert_has_everything(&open(&path, EVERYTHING, START + secs(3600)).unwrap());
 }
 

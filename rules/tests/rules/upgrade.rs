@@ -65,7 +65,7 @@ fn send(rules: &Rules, call: &Value) -> Verdict {
 #[test]
 fn clients_go_on_as_they_would_have_under_release_0_1_0() {
     let recording: Value =
-        serde_json::from_str(include_str!("../../../tests/vectors/redis-format-1.json")).unwrap();
+        serde_json::from_str(include_str!("../vectors/redis-format-1.json")).unwrap();
     let server = Server::start();
     restore(&server, &recording["stored"]);
     let file = json!({"floodweir": {

@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::support::*;
 
 fn read(name: &str) -> Vec<Value> {
-    let path = format!("{}/../tests/vectors/{name}.json", env!("CARGO_MANIFEST_DIR"));
+    let path = format!("{}/tests/vectors/{name}.json", env!("CARGO_MANIFEST_DIR"));
     serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
 }
 
