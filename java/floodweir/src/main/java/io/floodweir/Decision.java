@@ -79,7 +79,7 @@ public abstract sealed class Decision permits LocalDecision, SharedDecision {
   /** Releases the permits that it holds. */
   final void release() {
     if (isAllowed() && spend(issuer)) {
-      try (Frame frame = issuer.enterIfOpen()) {
+      try (Frame frame = issuer.enterToRelease()) {
         if (frame != null) {
           release(issuer.address, putReceipt(frame).address());
         }

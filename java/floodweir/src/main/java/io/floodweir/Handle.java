@@ -22,6 +22,7 @@ final class Handle {
   private final String kind;
   private final Cleaner.Cleanable cleanable;
   private volatile boolean closed;
+  private volatile boolean leftToCleaner;
 
   Handle(String kind, long address, LongConsumer free) {
     long tag = Frames.NO_HANDLE << 1 + Math.floorMod(MADE.getAndIncrement(), Long.SIZE - 1);
@@ -40,17 +41,19 @@ final class Handle {
 
   /** Starts a call. The object lives until the frame is closed. */
   Frame enter() {
-    Frame frame = enterIfOpen();
-    if (frame == null) {
+    Frame frame = Frames.claim(tag);
+    if (closed) {
+      frame.close();
       throw closedError();
     }
+    Reference.reachabilityFence(this);
     return frame;
   }
 
-  /** As {@link #enter}, or null once the object is closed. */
-  Frame enterIfOpen() {
+  /** Starts a call that gives something back. It is null once a close has freed the object. */
+  Frame enterToRelease() {
     Frame frame = Frames.claim(tag);
-    if (closed) {
+    if (closed && !leftToCleaner) {
       frame.close();
       return null;
     }
@@ -99,6 +102,14 @@ final class Handle {
 
   void close() {
     close(unused -> {});
+  }
+
+  /** Closes it to all calls but releases, and frees it only once it is garbage. */
+  synchronized void closeExceptForReleases() {
+    if (!closed) {
+      leftToCleaner = true;
+      closed = true;
+    }
   }
 
   /** Frees the object, after a last call to it that no other overlaps. */

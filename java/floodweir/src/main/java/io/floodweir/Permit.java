@@ -29,7 +29,10 @@ public final class Permit implements AutoCloseable {
     return decision;
   }
 
-  /** Releases the permits, once. It does nothing after a refusal, or if the limiter is closed. */
+  /**
+   * Releases the permits, once. It does nothing after a refusal, and is safe after the limiter has
+   * closed.
+   */
   @Override
   public void close() {
     decision.release();

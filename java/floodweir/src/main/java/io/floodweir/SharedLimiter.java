@@ -14,8 +14,10 @@ import java.util.function.BiFunction;
  */
 public final class SharedLimiter implements AutoCloseable {
   private final Handle handle;
+  private volatile boolean hasHadPermits;
 
-  private SharedLimiter(long address) {
+  private SharedLimiter(long address, Limit limit) {
+    hasHadPermits = limit.algorithm() == Algorithm.CONCURRENT;
     handle = new Handle("This limiter", address, Native::sharedFree);
   }
 
@@ -135,7 +137,7 @@ public final class SharedLimiter implements AutoCloseable {
     return new Permit(check(key, 1));
   }
 
-  /** The guard for the permits of any of this limiter's decisions. Close it before the limiter. */
+  /** The guard for the permits of any of this limiter's decisions. */
   public Permit hold(SharedDecision decision) {
     decision.checkIssuer(handle);
     return new Permit(decision);
@@ -310,15 +312,26 @@ public final class SharedLimiter implements AutoCloseable {
 
   /** Changes the limit on this node. Keys keep what they have used. */
   public void setLimit(Limit limit) {
+    if (limit.algorithm() == Algorithm.CONCURRENT) {
+      hasHadPermits = true;
+    }
     try (Frame frame = handle.enter()) {
       Native.sharedSetLimit(handle.address, frame.put(limit.toString()).address());
     }
   }
 
-  /** Frees this node's copy of the state. What is in Redis stays until it expires. */
+  /**
+   * Frees this node's copy of the state. What is in Redis stays until it expires, and an open
+   * {@link Permit} until it is closed.
+   */
   @Override
   public void close() {
-    handle.close();
+    if (hasHadPermits) {
+      // The fleet renews a permit until it is released, which takes this limiter.
+      handle.closeExceptForReleases();
+    } else {
+      handle.close();
+    }
   }
 
   /** The settings of a {@link SharedLimiter}. */
@@ -369,7 +382,8 @@ public final class SharedLimiter implements AutoCloseable {
         double share = localShare == null ? 0 : localShare;
         return new SharedLimiter(
             Native.sharedNew(
-                fleet.handle.address, frame.address(), onFailure.ordinal(), share, maxKeys));
+                fleet.handle.address, frame.address(), onFailure.ordinal(), share, maxKeys),
+            limit);
       }
     }
   }

@@ -147,7 +147,7 @@ final class Wait {
 
   /** Gives back the turn, or the place in the queue. */
   private synchronized void abandon() {
-    try (Frame frame = limiter.enterIfOpen()) {
+    try (Frame frame = limiter.enterToRelease()) {
       if (frame != null) {
         free();
       }

@@ -214,6 +214,22 @@ class QuotaTest {
     }
   }
 
+  @Test
+  void aPermitThatOutlivesItsSharedLimiterIsStillReleased(@TempDir Path folder) throws Exception {
+    try (RedisServer redis = new RedisServer(folder);
+        Fleet one = connect(redis);
+        Fleet other = connect(redis)) {
+      SharedLimiter exports = one.limiter("exports", "concurrent 1");
+      SharedLimiter theirs = other.limiter("exports", "concurrent 1");
+      try (Permit permit = exports.tryPermit("k")) {
+        assertThat(permit.isAllowed()).isTrue();
+        exports.close();
+        assertThatThrownBy(() -> exports.check("k")).isInstanceOf(IllegalStateException.class);
+      }
+      Support.eventually("the release", () -> theirs.usage("k", null).join().used() == 0);
+    }
+  }
+
   private static Fleet connect(RedisServer redis) {
     return Fleet.builder(redis.url())
         .set("application", "shop")

@@ -271,6 +271,17 @@ class PacingTest {
   }
 
   @Test
+  void aBodyThatIsReadLaterHoldsItsPermitTillThen() {
+    limit("limit: concurrent 1");
+    var entity = webClient().get().uri(url + "/200").retrieve().toEntityFlux(String.class).block();
+    assertThat(permits()).isEqualTo(1);
+    assertThat(entity.getBody().collectList().block()).containsExactly("one");
+    webClient().get().uri(url + "/204").retrieve().toBodilessEntity().block();
+    restClient().get().uri(url + "/200").retrieve().toBodilessEntity();
+    assertThat(permits()).isZero();
+  }
+
+  @Test
   void cancellingReleasesAPermitAtAnyStage() {
     limit("limit: concurrent 1, max-wait: 1m");
     List<String> lines = new CopyOnWriteArrayList<>();
