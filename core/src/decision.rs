@@ -133,6 +133,14 @@ impl Decision {
     }
 }
 
+/// Whether the call is allowed.
+impl From<Decision> for bool {
+    #[inline(always)]
+    fn from(decision: Decision) -> Self {
+        decision.is_allowed()
+    }
+}
+
 impl PartialEq for Decision {
     fn eq(&self, other: &Self) -> bool {
         let figures = |d: &Self| (d.outcome, d.remaining, d.wait, d.reset_after);

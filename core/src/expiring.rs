@@ -103,7 +103,7 @@ impl ExpiringMap {
         if !shard.has_room(need) {
             shard.make_room(need, &self.ranking()).ok()?;
         }
-        let (slot, hold) = shard.hold_or_add(digest)?;
+        let (slot, mut hold) = shard.hold_or_add(digest)?;
         hold.write(
             &slot,
             new.count.min(LABELS - 1),

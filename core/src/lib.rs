@@ -15,6 +15,8 @@ mod counter;
 mod decision;
 mod error;
 mod expiring;
+pub mod key;
+mod lateness;
 mod limit;
 mod limiter;
 mod operation;
@@ -32,6 +34,8 @@ mod store;
 mod sync;
 mod table;
 mod thread;
+#[cfg(feature = "stream")]
+mod throttle;
 mod top_keys;
 mod wait;
 mod waiters;
@@ -49,6 +53,7 @@ pub use clock::{Clock, ManualClock};
 pub use counter::Counter;
 pub use decision::{Decision, Outcome};
 pub use error::Error;
+pub use key::Key;
 pub use limit::{Algorithm, Limit};
 pub use limiter::Limiter;
 pub use permit::{OwnedPermit, Permit};
@@ -56,6 +61,8 @@ pub use quota::Usage;
 pub use receipt::Receipt;
 pub use spelling::parse_duration;
 pub use stats::Stats;
+#[cfg(feature = "stream")]
+pub use throttle::throttle;
 pub use top_keys::KeyCount;
 #[doc(hidden)]
 pub use top_keys::TopKeys;

@@ -7,60 +7,97 @@ use crate::bounds::check_max_keys;
 use crate::clock::nanos;
 use crate::operation::{Adjust, Check};
 use crate::state_file::StateFile;
-use crate::store::Handle;
-use crate::{Decision, Error, KeyCount, Limit, OnFull, Receipt, Stats, table};
+use crate::store::{Handle, Shape};
+use crate::{Decision, Error, Key, KeyCount, Limit, OnFull, Receipt, Stats, table};
 
 /// What a limiter's state file says that it is for.
 pub(crate) const STATE_KIND: &str = "a limiter";
 
 /// One limit, kept for each of many keys. Share it between threads by reference or in an `Arc`.
 ///
-/// Keys are bytes of any length. Only a 60-bit digest of each is kept, from a hash with a random secret.
+/// A [`Key`] is text, bytes, a number, an address or a tuple. Only a 60-bit digest of each is kept, from a hash with a random secret.
 pub struct Limiter(pub(crate) Handle);
 
 impl Limiter {
     /// Decides a call of cost 1, and charges it if it is allowed.
     #[inline(always)]
-    pub fn check(&self, key: impl AsRef<[u8]>) -> Decision {
+    pub fn check<M>(&self, key: impl Key<M>) -> Decision {
         self.check_cost(key, 1)
     }
 
     /// Decides a call, and charges it if it is allowed. Cost 0 is always allowed, and stores nothing.
     #[inline(always)]
-    pub fn check_cost(&self, key: impl AsRef<[u8]>, cost: u64) -> Decision {
-        self.decide(key.as_ref(), Check::new(cost))
+    pub fn check_cost<M>(&self, key: impl Key<M>, cost: u64) -> Decision {
+        self.decide(Shape::GCRA, &key, Check::new(cost))
     }
 
+    /// Decides a call and counts it, with the code for one shape of limit compiled into the caller.
     #[inline(always)]
-    pub(crate) fn decide(&self, key: &[u8], check: Check) -> Decision {
-        let digest = self.0.store.digest(key);
-        let decision = match self.0.store.pauses.is_empty() {
-            true => self.0.run_inline(digest, check),
-            // As in `run_inline`, this keeps the usual result out of memory.
-            false => *black_box(&self.ask(digest, Check { ..check })),
+    pub(crate) fn decide<M>(&self, shape: Shape, key: &impl Key<M>, check: Check) -> Decision {
+        let (store, digest) = (&self.0.store, self.0.store.digest(key));
+        let inline = match store.pauses.is_empty() {
+            true => self.0.try_as(shape, digest, &check, None),
+            false => None,
         };
-        self.0.store.count(key, &decision);
+        // Left to itself, the compiler merges the two results in memory, and so works out figures
+        // above that the caller never reads.
+        let decision = inline.unwrap_or_else(|| *black_box(&self.0.ask(digest, Check { ..check })));
+        store.count(key.key_name(), &decision);
         decision
     }
 
-    /// Decides a call, and does not count it.
-    #[inline(never)]
-    pub(crate) fn ask(&self, digest: u64, check: Check) -> Decision {
-        match self.0.store.paused_for(digest) {
-            Some(left) => self.0.run(digest, check.peek()).held_back(left),
-            None => self.0.run(digest, check),
-        }
+    /// Decides a call of cost 1 for each key, in order and each by itself, and puts the answers in `answers` in place of
+    /// what it held. It is several times as fast as single calls, with the results that they would have at that instant.
+    ///
+    /// An answer is a [`Decision`], or a `bool` that says whether the call is allowed, which is faster.
+    ///
+    /// ```
+    /// let limiter = floodweir::Limiter::new("2/h".parse()?);
+    /// let mut allowed: Vec<bool> = Vec::new();
+    /// limiter.check_many(&["ann", "ann", "bob", "ann"], &mut allowed);
+    /// assert_eq!(allowed, [true, true, true, false]);
+    /// # Ok::<(), floodweir::Error>(())
+    /// ```
+    #[inline]
+    pub fn check_many<M, A: From<Decision>>(&self, keys: &[impl Key<M>], answers: &mut Vec<A>) {
+        answers.clear();
+        self.decide_many(keys.len(), |i| (&keys[i], 1), |i, decision| put(answers, i, decision));
+    }
+
+    /// As [`check_many`](Self::check_many), with a cost beside each key.
+    #[inline]
+    pub fn check_many_costs<M, A: From<Decision>>(
+        &self,
+        calls: &[(impl Key<M>, u64)],
+        answers: &mut Vec<A>,
+    ) {
+        answers.clear();
+        let call = |i: usize| (&calls[i].0, calls[i].1);
+        self.decide_many(calls.len(), call, |i, decision| put(answers, i, decision));
+    }
+
+    /// As [`check_many_costs`](Self::check_many_costs), for a host with arrays of its own. The answers come in order,
+    /// except that a refusal may later be replaced.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn decide_many<'k, M, K: Key<M> + ?Sized + 'k>(
+        &self,
+        len: usize,
+        call: impl Fn(usize) -> (&'k K, u64),
+        answer: impl FnMut(usize, Decision),
+    ) {
+        self.0.check_many(len, call, answer);
     }
 
     /// The outcome that a call would get, with `remaining` and `reset_after` as they stand. It
     /// charges and counts nothing.
-    pub fn peek(&self, key: impl AsRef<[u8]>, cost: u64) -> Decision {
-        self.ask(self.0.store.digest(key.as_ref()), Check::new(cost).peek())
+    pub fn peek<M>(&self, key: impl Key<M>, cost: u64) -> Decision {
+        self.0.ask(self.0.store.digest(&key), Check::new(cost).peek())
     }
 
     /// Forgives all that a key owes, drops its grant, and ends its pause. Permits stay with their calls.
-    pub fn reset(&self, key: impl AsRef<[u8]>) {
-        self.0.store.reset(self.0.store.digest(key.as_ref()));
+    pub fn reset<M>(&self, key: impl Key<M>) {
+        self.0.store.reset(self.0.store.digest(&key));
     }
 
     /// Gives a charge back, as far as it still counts: never past the capacity, nor into a later
@@ -90,9 +127,9 @@ impl Limiter {
     ///
     /// A scaled limiter keeps its share of `remaining`. Two figures cannot describe a sliding counter
     /// or log in full, so those recover up to one period later than the original.
-    pub fn set_state(&self, key: impl AsRef<[u8]>, remaining: u64, reset_after: Duration) {
+    pub fn set_state<M>(&self, key: impl Key<M>, remaining: u64, reset_after: Duration) {
         let restore = Adjust::Restore { remaining, reset_after: nanos(reset_after) };
-        self.0.adjust(self.0.store.digest(key.as_ref()), restore);
+        self.0.adjust(self.0.store.digest(&key), restore);
     }
 
     /// The limit in force, before scaling.
@@ -149,6 +186,14 @@ impl Limiter {
     /// Up to 64 of the keys that were denied most in the last 5 to 10 minutes, highest first, estimated from a sample.
     pub fn most_denied(&self) -> Vec<KeyCount> {
         self.0.store.denied.top()
+    }
+}
+
+#[inline(always)]
+fn put<A: From<Decision>>(answers: &mut Vec<A>, index: usize, decision: Decision) {
+    match answers.get_mut(index) {
+        Some(earlier) => *earlier = decision.into(),
+        None => answers.push(decision.into()),
     }
 }
 

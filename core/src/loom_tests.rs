@@ -143,6 +143,33 @@ fn several_keys_are_charged_all_or_nothing() {
 }
 
 #[test]
+fn a_check_with_no_lock_is_not_lost_to_a_holder_of_its_line() {
+    for limit in ["2/h", "sliding-counter 2/h"] {
+        model(move || {
+            let (limiter, _) = limiter(limit, 8);
+            assert_eq!(pass(&limiter, "k") + pass(&limiter, "b"), 2);
+            let both = |l: &Limiter| {
+                check_all(&mut [Charge::new(l, "k", 1), Charge::new(l, "b", 1)]).is_none().into()
+            };
+            assert_eq!(race(&limiter, |l| pass(l, "k"), both), 1);
+            assert_eq!(remaining(&limiter, "k"), 0);
+        });
+    }
+}
+
+#[test]
+fn a_check_with_no_lock_never_charges_the_key_that_took_its_slot() {
+    model(|| {
+        let (limiter, _) = limiter("3/h", 8);
+        assert_eq!(pass(&limiter, "b") + pass(&limiter, "k"), 2);
+        limiter.reset("b");
+        // The sweep drops `b`, so `k` moves up, and the new key gets its slot with an equal state.
+        assert_eq!(race(&limiter, |l| pass(l, "k"), |l| pass(l, "new")), 2);
+        assert_eq!(["k", "new"].map(|key| remaining(&limiter, key)), [1, 2]);
+    });
+}
+
+#[test]
 fn a_permit_has_one_holder_and_always_returns() {
     model(|| {
         let (limiter, _) = limiter("concurrent 1", 8);

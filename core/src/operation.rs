@@ -239,7 +239,7 @@ impl Adjust {
 impl Operation for Adjust {
     type Output = ();
 
-    #[inline]
+    #[inline(always)]
     fn apply(&self, meter: &mut impl Meter, at: Context<'_>) -> ((), bool) {
         let algorithm = at.params.algorithm;
         let (receipt, cost, keeps_order) = match *self {

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::operation::Adjust;
-use crate::{Decision, Limiter, Receipt};
+use crate::limit::PERMITS_FAMILY;
+use crate::operation::{Adjust, Check};
+use crate::store::Shape;
+use crate::table::digest_of;
+use crate::{Decision, Key, Limiter, Receipt};
 
 /// Permits that are held until this is dropped.
 #[derive(Debug)]
@@ -32,9 +35,9 @@ impl Limiter {
     /// assert!(limiter.acquire("ann").is_ok());
     /// # Ok::<(), floodweir::Error>(())
     /// ```
-    #[inline]
-    pub fn acquire(&self, key: impl AsRef<[u8]>) -> Result<Permit<'_>, Decision> {
-        self.hold(self.check(key))
+    #[inline(always)]
+    pub fn acquire<M>(&self, key: impl Key<M>) -> Result<Permit<'_>, Decision> {
+        self.hold(self.decide(Shape::PERMITS, &key, Check::new(1)))
     }
 
     /// The guard for the permits of one of this limiter's decisions, such as that of [`wait`](Self::wait) or
@@ -65,10 +68,24 @@ impl Limiter {
     }
 
     /// Releases the permits of a receipt. Any other charge stays.
-    #[inline]
+    #[inline(always)]
     pub fn release(&self, receipt: Receipt) {
         if receipt.is_permit() {
-            self.redeem(receipt, Adjust::Refund(receipt, receipt.cost()));
+            self.release_permits(receipt.digest, receipt.cost());
+        }
+    }
+
+    fn release_permits(&self, digest: u64, cost: u64) {
+        let charge = Receipt::charge(cost, PERMITS_FAMILY);
+        let (store, receipt) = (&self.0.store, Receipt { digest, charge, ..Receipt::EMPTY });
+        let refund = || Adjust::Refund(receipt, cost);
+        if digest_of(digest) == digest
+            && !store.table.has_refused()
+            && self.0.try_as(Shape::PERMITS, digest, &refund(), None).is_some()
+        {
+            store.waiters.wake(digest);
+        } else {
+            self.redeem(receipt, refund());
         }
     }
 }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use crate::clock::nanos;
 use crate::operation::{Check, Grant, Measure};
-use crate::{Anchor, Decision, Error, Limit, Limiter};
+use crate::store::Shape;
+use crate::{Anchor, Decision, Error, Key, Limit, Limiter};
 
 /// Where one key stands against one limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,14 +75,14 @@ impl Limiter {
     /// As [`check_cost`](Self::check_cost), for a key with its own billing date. That replaces a calendar limit's
     /// `from` and `in`. If it has changed, the key keeps its count until the new date's next boundary.
     #[inline]
-    pub fn check_anchored(&self, key: impl AsRef<[u8]>, cost: u64, anchor: Anchor) -> Decision {
-        self.decide(key.as_ref(), Check { anchor: Some(anchor), ..Check::new(cost) })
+    pub fn check_anchored<M>(&self, key: impl Key<M>, cost: u64, anchor: Anchor) -> Decision {
+        self.decide(Shape::GCRA, &key, Check { anchor: Some(anchor), ..Check::new(cost) })
     }
 
     /// What a key has used, by its own billing date if it has one. It charges nothing.
-    pub fn usage(&self, key: impl AsRef<[u8]>, anchor: Option<Anchor>) -> Usage {
+    pub fn usage<M>(&self, key: impl Key<M>, anchor: Option<Anchor>) -> Usage {
         let (store, limit) = (&self.0.store, self.limit());
-        let digest = store.digest(key.as_ref());
+        let digest = store.digest(&key);
         let (now, measured) = (store.clock.now_ns(), self.0.run(digest, Measure(anchor)));
         Usage {
             limit,
@@ -97,15 +98,15 @@ impl Limiter {
     }
 
     /// Adds an amount to a key's current calendar or fixed window, even past the capacity. It lapses with the window.
-    pub fn grant(
+    pub fn grant<M>(
         &self,
-        key: impl AsRef<[u8]>,
+        key: impl Key<M>,
         amount: u64,
         anchor: Option<Anchor>,
     ) -> Result<(), Error> {
         let grant = Grant { amount, anchor };
         grant.validate(self.limit())?;
-        match self.0.run(self.0.store.digest(key.as_ref()), grant) {
+        match self.0.run(self.0.store.digest(&key), grant) {
             true => Ok(()),
             false => Err(Error::NotGranted(
                 "the table is full, or the key's grants would pass 10^12".into(),
@@ -114,12 +115,12 @@ impl Limiter {
     }
 
     /// Holds a key's calls, queued ones included, for up to 366 days. Pauses overlap, and do not add up.
-    pub fn pause(&self, key: impl AsRef<[u8]>, length: Duration) {
-        self.0.store.pause(self.0.store.digest(key.as_ref()), nanos(length), false);
+    pub fn pause<M>(&self, key: impl Key<M>, length: Duration) {
+        self.0.store.pause(self.0.store.digest(&key), nanos(length), false);
     }
 
     /// What is left of a key's pause.
-    pub fn paused_for(&self, key: impl AsRef<[u8]>) -> Option<Duration> {
-        self.0.store.paused_for(self.0.store.digest(key.as_ref())).map(Duration::from_nanos)
+    pub fn paused_for<M>(&self, key: impl Key<M>) -> Option<Duration> {
+        self.0.store.paused_for(self.0.store.digest(&key)).map(Duration::from_nanos)
     }
 }

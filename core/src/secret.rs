@@ -1,16 +1,8 @@
 use std::hash::{BuildHasher, RandomState};
 
-use polymur_hash::PolymurHash;
-
 /// The random secret of keys' digests. Keyspaces that are charged together share one.
 #[derive(Clone, Copy)]
 pub struct Secret(pub(crate) [u64; 2]);
-
-impl Secret {
-    pub(crate) fn hasher(self) -> PolymurHash {
-        PolymurHash::from_u64x2_seed(self.0[0], self.0[1])
-    }
-}
 
 impl Default for Secret {
     fn default() -> Self {

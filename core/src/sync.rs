@@ -11,16 +11,15 @@ pub(crate) use modelled::*;
 pub(crate) struct Retries(usize);
 
 impl Retries {
-    /// Pauses before another try, or returns false if it is time to queue for a mutex.
+    /// Pauses before another try, and says whether one is better than to queue for a mutex.
     ///
     /// A rival that gets a few calls in alone saves both threads more than the pause costs. It never
     /// yields: on a crowded core, that costs every other thread's time slice.
     #[cold]
     pub(crate) fn give_way(&mut self) -> bool {
-        let Some(&spins) = PAUSES.get(self.0) else { return false };
-        (0..spins).for_each(|_| std::hint::spin_loop());
+        (0..PAUSES[self.0 % PAUSES.len()]).for_each(|_| std::hint::spin_loop());
         self.0 += 1;
-        true
+        self.0 <= PAUSES.len()
     }
 }
 

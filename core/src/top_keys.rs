@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use crate::{Clock, Counter};
 
 const PLACES: usize = 64;
-const MAX_NAME: usize = 128;
+pub(crate) const MAX_NAME: usize = 128;
 /// So many events in each interval are recorded in full, so that a quiet service has an exact answer.
 const UNSAMPLED: u64 = 1024;
 const UNSAMPLED_INTERVAL: u64 = 8_000_000_000;
@@ -20,7 +20,7 @@ const PERIOD: u64 = 300_000_000_000;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct KeyCount {
-    /// The key, cut to 128 bytes.
+    /// The key, cut to 128 bytes. A typed key is given as text.
     pub key: Vec<u8>,
     /// The estimate.
     pub count: u64,
@@ -65,10 +65,9 @@ impl TopKeys {
     pub fn record<K: AsRef<[u8]>>(&self, time: u64, name: impl FnOnce() -> K) {
         let number = self.events.add_to_stripe(1);
         let now = if time == 0 { self.now() } else { time };
-        if now >= self.renews_at.load(Relaxed) || self.unsampled.load(Relaxed) > 0 {
-            self.add(name().as_ref(), None, now);
-        } else if scramble(number) < u64::MAX / ONE_IN {
-            self.add(name().as_ref(), Some(ONE_IN), now);
+        let in_full = now >= self.renews_at.load(Relaxed) || self.unsampled.load(Relaxed) > 0;
+        if in_full || scramble(number) < u64::MAX / ONE_IN {
+            self.add(name, if in_full { 1 } else { ONE_IN }, now);
         }
     }
 
@@ -80,8 +79,9 @@ impl TopKeys {
     /// An event that was sampled stands for `one_in`.
     #[cold]
     #[inline(never)]
-    fn add(&self, key: &[u8], one_in: Option<u64>, now: u64) {
-        let key = &key[..key.len().min(MAX_NAME)];
+    fn add<K: AsRef<[u8]>>(&self, name: impl FnOnce() -> K, one_in: u64, now: u64) {
+        let name = name();
+        let key = &name.as_ref()[..name.as_ref().len().min(MAX_NAME)];
         // A lost sample is better than a caller who waits.
         let Some(mut sketches) = self.sketches.try_lock() else { return };
         if now >= self.renews_at.load(Relaxed) {
@@ -103,7 +103,7 @@ impl TopKeys {
         if known.is_none() {
             (place.key, place.inherited) = (SmallVec::from_slice(key), place.count);
         }
-        (place.count, place.last_seen) = (place.count + one_in.unwrap_or(1), now);
+        (place.count, place.last_seen) = (place.count + one_in, now);
     }
 
     /// How many events there have been, sampled or not.

@@ -1,14 +1,17 @@
 //! Waiting for a turn. The engine only says how long; the caller's thread or runtime sleeps.
 
+use std::marker::PhantomData;
+use std::num::NonZeroU64;
 use std::ops::Deref;
 use std::time::{Duration, Instant};
 
 use crate::algorithm::PERMIT_RETRY;
 use crate::clock::nanos;
+use crate::key::Bytes;
 use crate::operation::{Adjust, Check, MaxWait};
 use crate::pending::Pending;
 use crate::waiters::{POLL_INTERVAL, QueuePlace};
-use crate::{Decision, Limiter, Outcome, Receipt};
+use crate::{Decision, Key, Limiter, Outcome, Receipt};
 
 /// The answer to [`Limiter::reserve`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,10 +30,22 @@ impl Limiter {
     /// Asks for a turn within `max_wait`, and never sleeps.
     ///
     /// Turns are granted in the order of asking.
-    pub fn reserve(&self, key: impl AsRef<[u8]>, cost: u64, max_wait: Duration) -> Turn {
-        let (key, patience) = (key.as_ref(), nanos(max_wait));
-        let check = Check { max_wait: MaxWait::Only(patience), ..Check::new(cost) };
-        let decision = self.ask(self.0.store.digest(key), check);
+    pub fn reserve<M>(&self, key: impl Key<M>, cost: u64, max_wait: Duration) -> Turn {
+        self.reserve_late(&key, cost, max_wait, 0)
+    }
+
+    /// Takes a turn from up to `late` nanoseconds ago, if one has gone unused.
+    fn reserve_late<M>(&self, key: &impl Key<M>, cost: u64, max_wait: Duration, late: u64) -> Turn {
+        let (store, patience) = (&self.0.store, nanos(max_wait));
+        let within = |patience| Check { max_wait: MaxWait::Only(patience), ..Check::new(cost) };
+        let digest = store.digest(key);
+        let missed = (late > 0 && store.pauses.is_empty())
+            .then(|| NonZeroU64::new(store.clock.now_ns().saturating_sub(late)))
+            .and_then(|time| self.0.try_any(digest, &within(late), time).ok());
+        let decision = match missed.filter(Decision::is_allowed) {
+            Some(missed) => Decision { wait: 0, ..missed },
+            None => self.0.ask(digest, within(patience)),
+        };
         if decision.outcome() == Outcome::Denied {
             let wait = if decision.receipt.is_permit() {
                 POLL_INTERVAL
@@ -41,7 +56,7 @@ impl Limiter {
                 return Turn::Retry(wait);
             }
         }
-        self.0.store.count(key, &decision);
+        store.count(key.key_name(), &decision);
         if decision.is_allowed() { Turn::Granted(decision) } else { Turn::Refused(decision) }
     }
 
@@ -53,8 +68,8 @@ impl Limiter {
 
     /// Blocks the thread until the call may go ahead, for at most `max_wait`. A call that cannot
     /// pass in that time is refused at once. The decision's delay has been served.
-    pub fn wait(&self, key: impl AsRef<[u8]>, cost: u64, max_wait: Duration) -> Decision {
-        let mut wait = Wait::new(self, key.as_ref(), cost, max_wait);
+    pub fn wait<M>(&self, key: impl Key<M>, cost: u64, max_wait: Duration) -> Decision {
+        let mut wait = Wait::new(self, key, cost, max_wait);
         loop {
             match wait.step() {
                 WaitStep::Done(decision) => return decision,
@@ -66,14 +81,14 @@ impl Limiter {
 
     /// As [`wait`](Self::wait), on any runtime: pass its timer, such as `tokio::time::sleep`.
     /// Dropping the future [cancels](Self::cancel) the turn.
-    pub async fn wait_async<Sleep: Future>(
+    pub async fn wait_async<M, Sleep: Future>(
         &self,
-        key: impl AsRef<[u8]>,
+        key: impl Key<M>,
         cost: u64,
         max_wait: Duration,
         sleep: impl Fn(Duration) -> Sleep,
     ) -> Decision {
-        let mut wait = Wait::new(self, key.as_ref(), cost, max_wait);
+        let mut wait = Wait::new(self, key, cost, max_wait);
         loop {
             match wait.step() {
                 WaitStep::Done(decision) => return decision,
@@ -95,7 +110,7 @@ pub enum WaitStep {
 }
 
 /// The steps of one wait, for a host that does its own sleeping. Dropping it gives its turn back.
-pub struct Wait<L: Deref<Target = Limiter>, K: AsRef<[u8]>> {
+pub struct Wait<L: Deref<Target = Limiter>, K, M = Bytes> {
     limiter: L,
     key: K,
     cost: u64,
@@ -106,9 +121,10 @@ pub struct Wait<L: Deref<Target = Limiter>, K: AsRef<[u8]>> {
     slept: Duration,
     granted: Option<Decision>,
     place: Option<QueuePlace>,
+    kind: PhantomData<fn(M)>,
 }
 
-impl<L: Deref<Target = Limiter>, K: AsRef<[u8]>> Wait<L, K> {
+impl<L: Deref<Target = Limiter>, K: Key<M>, M> Wait<L, K, M> {
     /// A wait that has not asked yet.
     pub fn new(limiter: L, key: K, cost: u64, max_wait: Duration) -> Self {
         Self {
@@ -120,15 +136,19 @@ impl<L: Deref<Target = Limiter>, K: AsRef<[u8]>> Wait<L, K> {
             slept: Duration::ZERO,
             granted: None,
             place: None,
+            kind: PhantomData,
         }
     }
 
     /// Goes on, once what the last step asked for is over.
     pub fn step(&mut self) -> WaitStep {
-        let (limiter, key) = (&*self.limiter, self.key.as_ref());
+        let (limiter, key) = (&*self.limiter, &self.key);
         let (store, digest) = (&limiter.0.store, limiter.0.store.digest(key));
         if let Some(decision) = self.granted.take() {
             if store.paused_for(digest).is_none() {
+                if limiter.0.is_bucket() {
+                    store.lateness.note(decision.receipt.recovers_at, &store.clock);
+                }
                 return WaitStep::Done(Decision { wait: 0, ..decision });
             }
             limiter.cancel(decision.receipt());
@@ -139,7 +159,8 @@ impl<L: Deref<Target = Limiter>, K: AsRef<[u8]>> Wait<L, K> {
         let time = if limiter.0.has_permits() && store.paused_for(digest).is_none() {
             return self.take_permit(digest, left);
         } else {
-            match limiter.reserve(key, self.cost, left) {
+            let late = if limiter.0.is_bucket() { store.lateness.get(&store.clock) } else { 0 };
+            match limiter.reserve_late(key, self.cost, left, late) {
                 Turn::Granted(decision) if decision.delay_ns() > 0 => {
                     self.granted.insert(decision).delay()
                 }
@@ -159,7 +180,7 @@ impl<L: Deref<Target = Limiter>, K: AsRef<[u8]>> Wait<L, K> {
         let waiters = &limiter.0.store.waiters;
         let is_first =
             self.place.as_ref().map_or_else(|| !waiters.has_queue(digest), QueuePlace::is_first);
-        let decision = match limiter.ask(digest, Check { charges: is_first, ..check }) {
+        let decision = match limiter.0.ask(digest, Check { charges: is_first, ..check }) {
             decision if decision.is_allowed() && !is_first => decision.held_back(PERMIT_RETRY),
             decision => decision,
         };
@@ -171,12 +192,12 @@ impl<L: Deref<Target = Limiter>, K: AsRef<[u8]>> Wait<L, K> {
             }
         }
         self.place = None;
-        limiter.0.store.count(self.key.as_ref(), &decision);
+        limiter.0.store.count(self.key.key_name(), &decision);
         WaitStep::Done(decision)
     }
 }
 
-impl<L: Deref<Target = Limiter>, K: AsRef<[u8]>> Drop for Wait<L, K> {
+impl<L: Deref<Target = Limiter>, K, M> Drop for Wait<L, K, M> {
     fn drop(&mut self) {
         if let Some(decision) = self.granted {
             self.limiter.cancel(decision.receipt());

@@ -43,6 +43,8 @@ fn the_engine_starts_no_thread_and_a_check_on_a_known_key_allocates_nothing() {
         let (limiter, _) = limiter(&spell(algorithm, 100, "h"));
         let keys: Vec<_> = (0..200).map(|key| "k".repeat(key)).collect();
         keys.iter().for_each(|key| assert!(limiter.check(key).is_allowed()));
+        assert!(limiter.check((7, "k")).is_allowed());
+        let mut answers = Vec::<bool>::with_capacity(200);
         let before = ALLOCATIONS.get();
         for pair in keys.chunks(2) {
             assert_eq!(
@@ -54,6 +56,9 @@ fn the_engine_starts_no_thread_and_a_check_on_a_known_key_allocates_nothing() {
             );
             assert_eq!(passes(&limiter, &pair[0], 120), 98);
         }
+        limiter.check_many(&keys, &mut answers);
+        limiter.check_many(&[(7, "k"); 200], &mut answers);
+        assert_eq!(answers.iter().filter(|&&allowed| allowed).count(), 99);
         assert_eq!(ALLOCATIONS.get(), before, "{algorithm}");
     }
 }

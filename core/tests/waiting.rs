@@ -3,11 +3,11 @@
 mod common;
 
 use std::pin::pin;
-use std::task::{Context, Waker};
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use common::*;
-use floodweir::{Charge, Decision, Limiter, Outcome, Turn, check_all};
+use floodweir::{Charge, Decision, Limiter, ManualClock, Outcome, Turn, check_all};
 
 fn granted(limiter: &Limiter) -> Decision {
     match limiter.reserve("k", 1, seconds(10)) {
@@ -117,4 +117,58 @@ fn a_part_of_several_limits_may_wait() {
         [None, None, Some(0)]
     );
     assert_eq!((second[0].decision().delay(), remaining(&quick, "k")), (seconds(2), 8));
+}
+
+/// Sleeps on the manual clock as tokio does: to the next whole millisecond, and one more.
+fn coarse_timer(clock: &ManualClock) -> impl Fn(Duration) -> std::future::Ready<()> + Clone {
+    move |time| {
+        let end = (clock.now() + time).as_nanos().div_ceil(1_000_000) + 1;
+        clock.set(millis(end as u64));
+        std::future::ready(())
+    }
+}
+
+fn finish<T>(future: impl Future<Output = T>) -> T {
+    match pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(output) => output,
+        Poll::Pending => panic!("nothing here waits"),
+    }
+}
+
+#[test]
+fn one_caller_reaches_a_fast_rate_on_a_coarse_timer_and_never_passes_it() {
+    for limit in ["leaky-bucket 5000/s", "5000/s burst 1", "5000/s burst 3"] {
+        let (limiter, clock) = limiter(limit);
+        for call in 0..10_000u32 {
+            let wait = limiter.wait_async("k", 1, seconds(1), coarse_timer(&clock));
+            assert!(finish(wait).is_allowed());
+            let earliest = Duration::from_micros(200) * call.saturating_sub(2);
+            assert!(clock.now() - START >= earliest, "{limit}: call {call} was early");
+        }
+        assert!(clock.now() - START < millis(2050), "{limit}: {:?}", clock.now() - START);
+    }
+}
+
+#[test]
+fn turns_that_an_idle_caller_left_unused_are_not_made_up() {
+    let (limiter, clock) = limiter("leaky-bucket 5000/s");
+    let wait = || finish(limiter.wait_async("k", 1, seconds(1), coarse_timer(&clock)));
+    (0..100).for_each(|_| assert!(wait().is_allowed()));
+    clock.advance(seconds(1));
+    let began = clock.now();
+    assert!(wait().is_allowed() && wait().is_allowed());
+    assert!(clock.now() > began);
+}
+
+#[cfg(feature = "stream")]
+#[test]
+fn a_stream_is_paced_by_its_costs_even_if_an_item_is_above_the_capacity() {
+    use futures_util::{StreamExt, stream};
+    let (limiter, clock) = limiter("1000/s burst 100");
+    let chunks = stream::iter([100, 0, 250, 1000, 50]);
+    let paced = floodweir::throttle(chunks, &limiter, 7, |&bytes| bytes, coarse_timer(&clock));
+    let times = paced.map(|_| (clock.now() - START).as_millis()).collect::<Vec<_>>();
+    for (time, earliest) in finish(times).into_iter().zip([0, 0, 250, 1250, 1300]) {
+        assert!((earliest..earliest + 5).contains(&time), "{time} for {earliest}");
+    }
 }

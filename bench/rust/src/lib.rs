@@ -79,9 +79,11 @@ pub fn verdict(met: bool) -> &'static str {
     if met { "met" } else { "missed" }
 }
 
-/// The `number`th key, 20 bytes long.
+/// The `number`th of 2^28 keys, which are 7 to 36 bytes long.
 pub fn key(number: u64) -> String {
-    format!("user:{:015x}", number.wrapping_mul(0x9e37_79b9_7f4a_7c15) & ((1 << 60) - 1))
+    let mixed = number.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let tail = &"@accounts.eu-west.shop.example"[..(mixed >> 40) as usize % 30];
+    format!("{:07x}{tail}", mixed & ((1 << 28) - 1))
 }
 
 /// `calls` keys, drawn evenly from the first `keys`. Each is a string of its own, laid out in the

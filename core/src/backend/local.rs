@@ -23,7 +23,7 @@ impl Backend for Local {
             && let [handle] = &*charge.plan.handles
             && handle.store.pauses.is_empty()
         {
-            let decision = handle.run_inline(charge.digest ^ handle.salt, charge.check);
+            let decision = handle.check(charge.digest ^ handle.salt, charge.check);
             answers.push(answer_of(charge, 0, decision));
             return None;
         }

@@ -14,6 +14,7 @@ use self::optimistic::Failure;
 use self::part::Now;
 pub(crate) use self::part::Part;
 use crate::clock::nanos;
+use crate::key::{Key, Name};
 use crate::operation::{Check, MaxWait};
 use crate::sync::Retries;
 use crate::thread::{last_call_wrote, note_call};
@@ -22,7 +23,7 @@ use crate::{Decision, Limiter, Outcome};
 /// One part of a [`check_all`] call.
 #[derive(Clone)]
 pub struct Charge<'a> {
-    key: &'a [u8],
+    key: Name<'a>,
     part: Part<'a>,
 }
 
@@ -36,9 +37,9 @@ impl<'a> AsMut<Part<'a>> for Charge<'a> {
 impl<'a> Charge<'a> {
     /// A cost for one key of one limiter.
     #[inline(always)]
-    pub fn new(limiter: &'a Limiter, key: &'a (impl AsRef<[u8]> + ?Sized), cost: u64) -> Self {
-        let (key, handle) = (key.as_ref(), &limiter.0);
-        Self { key, part: Part::new(handle, handle.store.digest(key), Check::new(cost)) }
+    pub fn new<M>(limiter: &'a Limiter, key: &'a (impl Key<M> + ?Sized), cost: u64) -> Self {
+        let (handle, digest) = (&limiter.0, limiter.0.store.digest(key));
+        Self { key: key.key_name(), part: Part::new(handle, digest, Check::new(cost)) }
     }
 
     /// Lets a limit that would deny the call grant it a turn within `max_wait`, which the decision
@@ -86,7 +87,7 @@ impl std::fmt::Debug for Charge<'_> {
 pub fn check_all(parts: &mut [Charge<'_>]) -> Option<usize> {
     let passed = !is_paused(parts) && charge(parts);
     for Charge { key, part } in parts.iter().filter(|c| passed || !c.part.decision.is_allowed()) {
-        part.handle.store.count(key, &part.decision);
+        part.handle.store.count(*key, &part.decision);
     }
     if passed { None } else { refuser(parts) }
 }
@@ -128,7 +129,7 @@ fn refuser(parts: &[Charge<'_>]) -> Option<usize> {
 #[inline(always)]
 pub(crate) fn charge<'a>(parts: &mut [impl AsMut<Part<'a>>]) -> bool {
     // Under attack most calls are refused, and looking first spares the lines that all calls share.
-    let first_try = (last_call_wrote() && is_simple(parts))
+    let first_try = (last_call_wrote() && parts.len() > 1 && is_simple(parts))
         .then(|| optimistic::charge(parts, &mut Now::default()));
     first_try == Some(Ok(())) || charge_with_care(parts, first_try.and_then(Result::err))
 }
@@ -137,7 +138,7 @@ pub(crate) fn charge<'a>(parts: &mut [impl AsMut<Part<'a>>]) -> bool {
 pub(crate) fn peek<'a>(parts: &mut [impl AsMut<Part<'a>>]) -> bool {
     if is_simple(parts) {
         for part in parts.iter_mut().map(AsMut::as_mut) {
-            part.decision = part.handle.run_inline(part.digest, part.check.peek());
+            part.decision = part.handle.check(part.digest, part.check.peek());
         }
     } else {
         locked::decide(parts, false);
@@ -153,7 +154,7 @@ fn all_pass<'a>(parts: &mut [impl AsMut<Part<'a>>]) -> bool {
 fn charge_with_care<'a>(parts: &mut [impl AsMut<Part<'a>>], mut failure: Option<Failure>) -> bool {
     if let [only] = parts {
         let only = only.as_mut();
-        only.decision = only.handle.run(only.digest, only.check);
+        only.decision = only.handle.check(only.digest, only.check);
         return only.decision.is_allowed();
     }
     let mut retries = Retries::default();

@@ -29,8 +29,8 @@ pub(super) fn charge<'a, P: AsMut<Part<'a>>>(
     let Some((part, rest)) = parts.split_last_mut() else { return Ok(()) };
     let part = part.as_mut();
     let version = part.handle.published.version();
-    if version.is_plain() {
-        charge_as(Shape::PLAIN, version, part, rest, now)
+    if version.is(Shape::GCRA) {
+        charge_as(Shape::GCRA, version, part, rest, now)
     } else {
         charge_any(version, part, rest, now)
     }
@@ -57,7 +57,7 @@ fn charge_as<'a>(
     let (store, check) = (&*part.handle.store, part.check);
     let seen = match store.table.find(part.digest, shape.wide, true) {
         Ok(seen) => seen,
-        Err(Miss::Busy) => return Err(Failure::Busy),
+        Err(Miss::Busy | Miss::Raced) => return Err(Failure::Busy),
         Err(Miss::Absent) => return charge_new_key(version, shape, part, rest, now),
     };
     let time = now.on(&store.clock);
@@ -67,6 +67,7 @@ fn charge_as<'a>(
         return Err(Failure::NeedsLock);
     }
     let at = Context { params: &params, digest: part.digest, now: time };
+    let state = if shape.algorithm == Algorithm::SlidingLog { 0 } else { hold.freeze(&seen.slot) };
     // Only the outcome is worked out on the way in, as the next hold would wait for the figures.
     let passes = if shape.algorithm == Algorithm::SlidingLog {
         let Contents::Block(block) = hold.contents(&seen.slot) else {
@@ -78,7 +79,7 @@ fn charge_as<'a>(
         }
         check.peek().apply(&mut meter, at).0.is_allowed()
     } else {
-        check.peek().on_state(shape.algorithm, seen.state, at).0.is_allowed()
+        check.peek().on_state(shape.algorithm, state, at).0.is_allowed()
     };
     if !passes {
         return Err(Failure::Refused);
@@ -89,8 +90,8 @@ fn charge_as<'a>(
     if shape.algorithm == Algorithm::SlidingLog {
         part.decision = apply_held(&check, &seen.slot, &mut hold, at);
     } else {
-        let (decision, next) = check.on_state(shape.algorithm, seen.state, at);
-        hold.write(&seen.slot, params.id, next.unwrap_or(seen.state));
+        let (decision, next) = check.on_state(shape.algorithm, state, at);
+        hold.write(&seen.slot, params.id, next.unwrap_or(state));
         part.decision = decision;
     }
     Ok(())

@@ -169,6 +169,10 @@ impl Handle {
         self.family() == crate::limit::PERMITS_FAMILY
     }
 
+    pub(crate) fn is_bucket(&self) -> bool {
+        self.published.version().shape().is_some_and(|shape| shape.algorithm.is_bucket())
+    }
+
     fn family(&self) -> u32 {
         let version = self.published.version();
         let params = version

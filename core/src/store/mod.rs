@@ -8,6 +8,7 @@
 //! ([`locked`]), which is where keys are added and moved ([`moves`]).
 
 mod locked;
+mod many;
 mod moves;
 mod pauses;
 mod published;
@@ -19,8 +20,6 @@ mod unlocked;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
-use polymur_hash::PolymurHash;
-
 pub(crate) use self::locked::{Access, Locked, apply_held};
 pub(crate) use self::pauses::Pauses;
 pub(crate) use self::published::{Published, Shape, Version};
@@ -29,6 +28,8 @@ pub(crate) use self::registry::Place;
 use self::registry::Registry;
 use crate::algorithm::Params;
 use crate::budget::{Reclaim, Tenure, UPKEEP_INTERVAL};
+use crate::key::{Hasher, Key, Name};
+use crate::lateness::Lateness;
 use crate::record::Record;
 use crate::secret::Secret;
 use crate::sync::Mutex;
@@ -42,7 +43,7 @@ const ENTRY_BYTES: usize = 320;
 const FREE_ENTRIES: usize = 4;
 
 pub(crate) struct Store {
-    hasher: PolymurHash,
+    hasher: Hasher,
     pub(crate) clock: Clock,
     pub(crate) table: Table,
     /// From this time on, a call first does some of the budget's upkeep.
@@ -52,6 +53,7 @@ pub(crate) struct Store {
     pub(crate) secret: Secret,
     pub(crate) pauses: Pauses,
     pub(crate) waiters: Waiters,
+    pub(crate) lateness: Lateness,
     pub(crate) allowed: Counter,
     pub(crate) denied: TopKeys,
 }
@@ -72,7 +74,7 @@ impl Store {
         budget: &MemoryBudget,
     ) -> Arc<Self> {
         let store = Arc::new(Self {
-            hasher: secret.hasher(),
+            hasher: Hasher::new(secret),
             secret,
             denied: TopKeys::new(clock.clone()),
             // The system clock calibrates itself when first read, which is not for a request to wait on.
@@ -84,6 +86,7 @@ impl Store {
             bounds: Bounds { max_keys, on_full, has_permits: false }.into(),
             pauses: Pauses::default(),
             waiters: Waiters::default(),
+            lateness: Lateness::default(),
         });
         store.table.memory.reclaim_through(Arc::downgrade(&store) as Weak<dyn Reclaim>);
         store.set_bounds(max_keys, on_full);
@@ -91,24 +94,16 @@ impl Store {
     }
 
     #[inline(always)]
-    pub(crate) fn digest(&self, key: &[u8]) -> u64 {
-        // The hash has one short path for these lengths, and much more code for the others.
-        let hash =
-            if (8..50).contains(&key.len()) { self.hasher.hash(key) } else { self.hash_any(key) };
-        table::digest_of(hash)
-    }
-
-    #[inline(never)]
-    fn hash_any(&self, key: &[u8]) -> u64 {
-        self.hasher.hash(key)
+    pub(crate) fn digest<M>(&self, key: &(impl Key<M> + ?Sized)) -> u64 {
+        table::digest_of(key.digest_with(&self.hasher))
     }
 
     #[inline(always)]
-    pub(crate) fn count(&self, key: &[u8], decision: &Decision) {
+    pub(crate) fn count(&self, key: Name<'_>, decision: &Decision) {
         if decision.is_allowed() {
             self.allowed.add(1)
         } else {
-            self.denied.record(decision.time_ns(), || key)
+            self.denied.record(decision.time_ns(), || key.text())
         }
     }
 

@@ -34,18 +34,27 @@ pub(crate) struct Version(u64);
 pub(crate) struct Shape {
     pub(crate) algorithm: Algorithm,
     pub(crate) wide: bool,
+    /// Whether the limit is known to be unscaled, and of ordinary size.
     pub(crate) plain: bool,
 }
 
 impl Shape {
-    /// An unscaled GCRA of ordinary size: the case that is worth inlining.
-    pub(crate) const PLAIN: Self = Self { algorithm: Algorithm::Gcra, wide: false, plain: true };
+    /// The two that are compiled into their callers.
+    pub(crate) const GCRA: Self = Self { algorithm: Algorithm::Gcra, wide: false, plain: true };
+    pub(crate) const PERMITS: Self = Self { algorithm: Algorithm::Concurrent, ..Self::GCRA };
 }
 
 impl Version {
+    /// Whether the limit has this plain shape.
     #[inline(always)]
-    pub(crate) fn is_plain(self) -> bool {
-        self.0 & FLAGS == 0
+    pub(crate) fn is(self, shape: Shape) -> bool {
+        self.0 & FLAGS == shape.algorithm as u64 | if shape.wide { WIDE } else { 0 }
+    }
+
+    /// The limit's shape, if it is plain.
+    #[inline(always)]
+    pub(crate) fn plain_shape(self) -> Option<Shape> {
+        self.shape().filter(|_| self.0 & UNUSUAL == 0).map(|shape| Shape { plain: true, ..shape })
     }
 
     #[inline(always)]
@@ -78,17 +87,22 @@ impl Published {
     ) -> Option<Params> {
         let word = |index: usize| self.words[index].load(Relaxed);
         let largest = Receipt { charge: word(2), ..Receipt::default() };
+        // The compiler keeps every atomic load, so those that a plain limit does not need are left out.
+        let counts = plain && !algorithm.is_bucket();
         let params = Params {
             algorithm,
             id: version.id(),
             family: largest.family(),
             scale: if plain { 1.0 } else { f64::from_bits(word(0)) },
-            period: if plain { 0 } else { word(1) },
+            period: if plain && algorithm.is_bucket() { 0 } else { word(1) },
             capacity: largest.cost(),
             // Never 0, and saying so lets the compiler drop a division whose result goes unread.
-            ticks_per_ns: word(3).max(1),
-            step: word(4).max(1),
-            room: u128::from(if plain { 0 } else { word(5) }) << 64 | u128::from(word(6)),
+            ticks_per_ns: if counts { 1 } else { word(3).max(1) },
+            step: if counts { 1 } else { word(4).max(1) },
+            room: match counts {
+                true => largest.cost().into(),
+                false => u128::from(if plain { 0 } else { word(5) }) << 64 | u128::from(word(6)),
+            },
             anchor: if algorithm == Algorithm::Calendar {
                 Anchor::from_known_bits(word(7))
             } else {

@@ -3,31 +3,107 @@
 //! The clock is read after the key's state, so a thread that is descheduled cannot judge a newer
 //! state by an older time.
 
-use std::hint::black_box;
+use std::num::NonZeroU64;
 
 use super::{Access, Handle, Shape, Version};
 use crate::algorithm::SlidingLog;
-use crate::operation::{Check, Context};
+use crate::operation::{Check, Context, MaxWait};
 use crate::sync::Retries;
 use crate::table::{Contents, Miss, prefetch};
 use crate::thread::{last_call_wrote, note_call};
-use crate::{Algorithm, Decision};
+use crate::{Algorithm, Anchor, Decision};
+
+/// A reading of the clock from before the state is read, which may admit a call but not refuse one.
+pub(crate) type Earlier = Option<NonZeroU64>;
 
 impl Handle {
-    /// As [`run`](Self::run), with one try for a plain GCRA compiled into the caller.
+    /// Decides a call, unless its key is paused.
     #[inline(always)]
-    pub(crate) fn run_inline(&self, digest: u64, check: Check) -> Decision {
+    pub(crate) fn ask(&self, digest: u64, check: Check) -> Decision {
+        match self.store.pauses.is_empty() {
+            true => self.check(digest, check),
+            false => self.ask_unless_paused(digest, Check { ..check }),
+        }
+    }
+
+    #[inline(never)]
+    fn ask_unless_paused(&self, digest: u64, check: Check) -> Decision {
+        match self.store.paused_for(digest) {
+            Some(left) => self.run(digest, check.peek()).held_back(left),
+            None => self.run(digest, check),
+        }
+    }
+
+    /// As [`run`](Self::run), but faster for a check that does not wait.
+    #[inline(always)]
+    pub(crate) fn check(&self, digest: u64, check: Check) -> Decision {
+        let Check { cost, need, max_wait, charges, anchor } = check;
+        match need == cost && max_wait == MaxWait::QueueOr(0) {
+            true if charges => self.check_plain::<true>(digest, cost, anchor, None),
+            true => self.check_plain::<false>(digest, cost, anchor, None),
+            false => self.run(digest, Check { ..check }),
+        }
+    }
+
+    /// Has a copy of the check for each algorithm, in which the limit is known to be plain.
+    #[inline(never)]
+    pub(super) fn check_plain<const CHARGES: bool>(
+        &self,
+        digest: u64,
+        cost: u64,
+        anchor: Option<Anchor>,
+        time: Earlier,
+    ) -> Decision {
+        let check = || Check { charges: CHARGES, anchor, ..Check::new(cost) };
         let version = self.published.version();
-        let miss = match version.is_plain() {
-            true => match self.attempt(digest, &check, version, Shape::PLAIN) {
-                Ok(decision) => return decision,
-                Err(miss) => Some(miss),
-            },
-            false => None,
+        let Some(shape) = version.plain_shape() else { return self.run(digest, check()) };
+        macro_rules! attempt {
+            ($algorithm:ident, $wide:expr) => {{
+                let shape = Shape { algorithm: Algorithm::$algorithm, wide: $wide, plain: true };
+                match self.attempt(digest, &check(), version, shape, time) {
+                    Ok(decision) => return decision,
+                    Err(miss) => miss,
+                }
+            }};
+        }
+        let miss = match shape.algorithm {
+            Algorithm::Gcra => attempt!(Gcra, shape.wide),
+            Algorithm::LeakyBucket => attempt!(LeakyBucket, shape.wide),
+            Algorithm::FixedWindow => attempt!(FixedWindow, true),
+            Algorithm::SlidingCounter => attempt!(SlidingCounter, true),
+            Algorithm::SlidingLog => attempt!(SlidingLog, true),
+            Algorithm::Calendar => attempt!(Calendar, true),
+            Algorithm::Concurrent => attempt!(Concurrent, shape.wide),
         };
-        // Left to itself, the compiler merges the two results in memory, and so works out figures
-        // above that the caller never reads.
-        *black_box(&self.run_after(miss, digest, Check { ..check }))
+        self.run_after(Some(miss), digest, check())
+    }
+
+    /// One try, compiled into the caller, if the limit has this plain shape.
+    #[inline(always)]
+    pub(crate) fn try_as<O: Access>(
+        &self,
+        shape: Shape,
+        digest: u64,
+        operation: &O,
+        time: Earlier,
+    ) -> Option<O::Output> {
+        let version = self.published.version();
+        if !version.is(shape) {
+            return None;
+        }
+        self.attempt(digest, operation, version, shape, time).ok()
+    }
+
+    /// One try, for any limit.
+    #[inline(never)]
+    pub(crate) fn try_any<O: Access>(
+        &self,
+        digest: u64,
+        operation: &O,
+        time: Earlier,
+    ) -> Result<O::Output, Miss> {
+        let version = self.published.version();
+        self.attempt(digest, operation, version, version.shape().ok_or(Miss::Absent)?, time)
     }
 
     #[inline(always)]
@@ -52,25 +128,15 @@ impl Handle {
     #[inline(never)]
     fn run_after<O: Access>(&self, mut miss: Option<Miss>, digest: u64, operation: O) -> O::Output {
         let mut retries = Retries::default();
-        while miss.is_none_or(|miss| miss == Miss::Busy && retries.give_way()) {
-            let version = self.published.version();
-            let Some(shape) = version.shape() else { break };
-            macro_rules! attempt {
-                ($algorithm:ident, $wide:expr) => {{
-                    let shape = Shape { algorithm: Algorithm::$algorithm, wide: $wide, ..shape };
-                    self.attempt(digest, &operation, version, shape)
-                }};
+        loop {
+            match miss {
+                Some(Miss::Absent) => break,
+                Some(Miss::Busy) if !retries.give_way() => break,
+                // The mutex would not help, and its holder could be descheduled.
+                Some(Miss::Raced) => _ = retries.give_way(),
+                _ => {}
             }
-            let result = match shape.algorithm {
-                Algorithm::Gcra => attempt!(Gcra, shape.wide),
-                Algorithm::LeakyBucket => attempt!(LeakyBucket, shape.wide),
-                Algorithm::FixedWindow => attempt!(FixedWindow, true),
-                Algorithm::SlidingCounter => attempt!(SlidingCounter, true),
-                Algorithm::SlidingLog => attempt!(SlidingLog, true),
-                Algorithm::Calendar => attempt!(Calendar, true),
-                Algorithm::Concurrent => attempt!(Concurrent, shape.wide),
-            };
-            match result {
+            match self.try_any(digest, &operation, None) {
                 Ok(output) => return output,
                 Err(missed) => miss = Some(missed),
             }
@@ -85,6 +151,7 @@ impl Handle {
         operation: &O,
         version: Version,
         shape: Shape,
+        time: Earlier,
     ) -> Result<O::Output, Miss> {
         let store = &*self.store;
         let seen = store.table.find(digest, shape.wide, last_call_wrote())?;
@@ -92,7 +159,11 @@ impl Handle {
             prefetch(seen.state as usize, true);
             prefetch((seen.state as usize).wrapping_add(64), true);
         }
-        let now = if shape.algorithm == Algorithm::Concurrent { 0 } else { store.clock.now_ns() };
+        let now = match time {
+            _ if shape.algorithm == Algorithm::Concurrent => 0,
+            Some(time) => time.get(),
+            None => store.clock.now_ns(),
+        };
         let params = self.published.read(version, shape, &store.clock).ok_or(Miss::Busy)?;
         if seen.label() != params.id || store.is_upkeep_due(now) {
             return Err(Miss::Absent);
@@ -114,7 +185,7 @@ impl Handle {
         let (output, state) = operation.on_state(shape.algorithm, seen.state, at);
         note_call(state.is_some());
         if let Some(state) = state {
-            seen.try_hold().ok_or(Miss::Busy)?.write(&seen.slot, params.id, state);
+            seen.commit(state)?;
         } else if seen.is_idle() {
             // The locked path records that the key has called.
             return Err(Miss::Absent);

@@ -136,6 +136,15 @@ impl<'t> Lines<'t> {
     }
 }
 
+impl Line {
+    /// Starts to fetch a key's home line and the next, which is nearly always its shard's next too.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, to_write: bool) {
+        prefetch(self.address(), to_write);
+        prefetch(self.address() + size_of::<Self>(), false);
+    }
+}
+
 /// Starts to fetch the cache line at an address.
 ///
 /// Asking for a line that is about to be written saves a second trip to the core that had it. Asking

@@ -87,11 +87,16 @@ impl Block {
 
 impl HeldLine<'_> {
     #[inline(always)]
+    pub(super) fn has_block(&self, slot: usize) -> bool {
+        self.is_wide() && self.line.head(slot & 1, true).0 & IN_BLOCK != 0
+    }
+
+    /// Such a slot is never frozen, as only the line's holder writes it.
+    #[inline(always)]
     fn block_in(&self, slot: usize) -> Option<Block> {
-        let (label, state) = self.line.read(slot & 1, true);
+        let (_, state) = self.line.read(slot & 1, true, self.line.tag(slot & 1));
         let start = ptr::with_exposed_provenance_mut(state as usize);
-        (self.is_wide() && label & IN_BLOCK != 0)
-            .then_some(Block { start, len: (state >> 64) as usize })
+        self.has_block(slot).then_some(Block { start, len: (state >> 64) as usize })
     }
 
     /// The words of a slot's block, if it has one, for as long as the line is held.

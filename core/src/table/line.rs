@@ -1,11 +1,16 @@
 //! One cache line of keys, under a sequence lock.
 //!
-//! The sequence is odd while a writer holds the line, and moves on with every write. A reader copies
-//! a slot, and trusts the copy if the sequence has not moved. To write, it takes the line by a
-//! compare-and-swap from that same sequence, which proves that its copy is still current.
+//! The sequence is odd while a writer holds the line, and moves on when it lets go. A reader copies
+//! a slot, and trusts the copy if the sequence has not moved.
+//!
+//! **The usual write takes no lock.** It changes only the low word of a state, so it is one
+//! compare-and-swap on that word, and a thread that is descheduled stops nobody. The word is stored
+//! XORed with a hash of the rest of its slot, so the swap fails if the slot has a new key, label or
+//! high word. A holder of the line *freezes* each word that it relies on, by inverting it, which
+//! fails the swaps of those who read it earlier.
 
 use std::hint::select_unpredictable;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use crate::sync::{AtomicU32, AtomicU64, Backoff, fence};
 
@@ -37,6 +42,14 @@ pub(super) struct Line {
 #[inline(always)]
 pub(super) fn slots_per_line(wide: bool) -> usize {
     if wide { 2 } else { 3 }
+}
+
+/// What the low word of a state is XORed with.
+#[inline(always)]
+fn mask(tag: u64, label: u32, high: u64) -> u64 {
+    (tag & !AGE)
+        .wrapping_add(high.wrapping_mul(0x9e37_79b9_7f4a_7c15))
+        .wrapping_add(u64::from(label).wrapping_mul(0xd1b5_4a32_d192_ed03))
 }
 
 pub(super) enum Search {
@@ -83,15 +96,30 @@ impl Line {
         }
     }
 
-    /// A slot's label and state.
+    /// A slot's label, and the high word of its state.
     #[inline(always)]
-    pub(super) fn read(&self, slot: usize, wide: bool) -> (u32, u128) {
+    pub(super) fn head(&self, slot: usize, wide: bool) -> (u32, u64) {
         let (top, shift) = (self.high[slot].load(Relaxed), NARROW_STATE_BITS - 64);
-        let (label, high) = match wide {
+        match wide {
             true => (top, self.words[2 + 3 * (slot & 1)].load(Relaxed)),
             false => (top >> shift, (top & ((1 << shift) - 1)).into()),
-        };
-        (label, u128::from(high) << 64 | u128::from(self.words[3 + slot].load(Relaxed)))
+        }
+    }
+
+    /// The label and state of the slot that has this tag, unless it is frozen.
+    #[inline(always)]
+    pub(super) fn read(&self, slot: usize, wide: bool, tag: u64) -> (u32, u128) {
+        let (label, high) = self.head(slot, wide);
+        let low = self.words[3 + slot].load(Relaxed) ^ mask(tag, label, high);
+        (label, u128::from(high) << 64 | u128::from(low))
+    }
+
+    /// Replaces the low word of a state, if the slot is still as it was read.
+    #[inline(always)]
+    pub(super) fn swap_low(&self, slot: usize, tag: u64, label: u32, old: u128, new: u64) -> bool {
+        let mask = mask(tag, label, (old >> 64) as u64);
+        let word = &self.words[3 + slot];
+        word.compare_exchange(old as u64 ^ mask, new ^ mask, AcqRel, Relaxed).is_ok()
     }
 
     /// Whether all that was read since `sequence` is whole.
@@ -107,7 +135,7 @@ impl Line {
         self.sequence.compare_exchange(sequence, sequence | HELD, Acquire, Relaxed).ok()?;
         // A reader that sees any write after this also sees the odd sequence.
         fence(Release);
-        Some(HeldLine { line: self, sequence })
+        Some(HeldLine { line: self, sequence, frozen: 0 })
     }
 
     /// Takes the line, waiting for its holder. Only the holder of the shard's mutex may wait.
@@ -131,6 +159,8 @@ impl Line {
 pub(super) struct HeldLine<'t> {
     pub(super) line: &'t Line,
     sequence: u32,
+    /// A bit for each slot whose low word is inverted.
+    frozen: u32,
 }
 
 impl HeldLine<'_> {
@@ -144,11 +174,32 @@ impl HeldLine<'_> {
         self.line.words[slot].store(tag, Relaxed);
     }
 
+    /// A slot's label and state, which stay as they are until it is written or the line is let go.
     #[inline(always)]
-    pub(super) fn write(&self, slot: usize, wide: bool, label: u32, state: u128) {
+    pub(super) fn freeze(&mut self, slot: usize, wide: bool) -> (u32, u128) {
+        if self.frozen & 1 << slot == 0 {
+            self.line.words[3 + slot].fetch_xor(!0, AcqRel);
+            self.frozen |= 1 << slot;
+        }
+        let (label, state) = self.line.read(slot, wide, self.line.tag(slot));
+        (label, state ^ u128::from(u64::MAX))
+    }
+
+    #[cold]
+    fn thaw(line: &Line, frozen: u32) {
+        for (_, word) in (0..).zip(&line.words[3..]).filter(|(slot, _)| frozen & 1 << slot != 0) {
+            word.store(!word.load(Relaxed), Release);
+        }
+    }
+
+    /// The slot has its tag already.
+    #[inline(always)]
+    pub(super) fn write(&mut self, slot: usize, wide: bool, label: u32, state: u128) {
         debug_assert!(wide || state >> NARROW_STATE_BITS == 0 && label < NARROW_LABELS);
         let high = (state >> 64) as u64;
-        self.line.words[3 + slot].store(state as u64, Relaxed);
+        let low = state as u64 ^ mask(self.line.tag(slot), label, high);
+        self.line.words[3 + slot].store(low, Release);
+        self.frozen &= !(1 << slot);
         if wide {
             self.line.words[2 + 3 * (slot & 1)].store(high, Relaxed);
         }
@@ -156,7 +207,7 @@ impl HeldLine<'_> {
         self.line.high[slot].store(top, Relaxed);
     }
 
-    /// Empties the line, and gives it a layout.
+    /// Empties the line, and gives it a layout. What was frozen stays so.
     ///
     /// A line that was returned to the system starts again from 0. `seed` keeps it from repeating a
     /// sequence that a descheduled reader still knows.
@@ -165,6 +216,7 @@ impl HeldLine<'_> {
             self.set_tag(slot, 0);
             self.line.high[slot].store(0, Relaxed);
         }
+        self.frozen = 0;
         let writes = if self.sequence == 0 { seed } else { self.sequence };
         self.sequence = writes & !(HELD | WIDE) | if wide { WIDE } else { 0 };
     }
@@ -173,6 +225,9 @@ impl HeldLine<'_> {
 impl Drop for HeldLine<'_> {
     #[inline(always)]
     fn drop(&mut self) {
+        if self.frozen != 0 {
+            Self::thaw(self.line, self.frozen);
+        }
         self.line.sequence.store(self.sequence.wrapping_add(ONE_WRITE), Release);
     }
 }

@@ -30,11 +30,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use self::arena::Arena;
 pub(crate) use self::arena::prefetch;
-use self::line::{AGE, Line, Search};
+use self::line::{AGE, Search};
 pub(crate) use self::line::{NARROW_LABELS, NARROW_STATE_BITS};
 use self::shard::Shard;
 pub(crate) use self::shard::{LockedShard, Need};
-pub(crate) use self::slot::{Contents, Hold, LABELS, Seen, Slot};
+pub(crate) use self::slot::{Contents, Hold, LABELS, Miss, Seen, Slot};
 pub(crate) use self::sweep::Goal;
 use crate::OnFull;
 use crate::budget::{Allowance, MemoryBudget};
@@ -118,14 +118,13 @@ impl Table {
         let lines = self.arena.lines(self.shard_of(digest));
         let home = arena::home(digest, lines.len());
         let (mut at, mut line) = (home, lines.get(home).ok_or(Miss::Absent)?);
-        prefetch(line.address(), to_write);
-        // That is nearly always the shard's next line.
-        prefetch(line.address() + size_of::<Line>(), false);
+        line.prefetch(to_write);
         loop {
             let sequence = line.sequence(wide);
             match line.search(digest, wide) {
                 Search::Found(index) => {
-                    let (tag, (label, state)) = (line.tag(index), line.read(index, wide));
+                    let tag = line.tag(index);
+                    let (label, state) = line.read(index, wide, tag);
                     let seen =
                         Seen { slot: Slot { line, index, wide }, sequence, tag, label, state };
                     return match line.unchanged_since(sequence) {
@@ -138,6 +137,15 @@ impl Table {
                 Search::Full => at = arena::next(at, lines.len()),
             }
             line = lines.get(at).filter(|_| at != home).ok_or(Miss::Absent)?;
+        }
+    }
+
+    /// Starts to fetch the lines where a key may be.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, digest: u64, to_write: bool) {
+        let lines = self.arena.lines(self.shard_of(digest));
+        if let Some(line) = lines.get(arena::home(digest, lines.len())) {
+            line.prefetch(to_write);
         }
     }
 
@@ -239,14 +247,4 @@ impl Table {
     pub(crate) fn bytes(&self) -> usize {
         self.memory.taken() + size_of_val(&*self.shards) + self.shards.len() * size_of::<u32>()
     }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-// A whole word, so that a `Result` does not split its other variant into bytes to overlay it.
-#[repr(u64)]
-pub(crate) enum Miss {
-    /// Only the shard's mutex can tell.
-    Absent,
-    /// Another thread got in the way.
-    Busy,
 }

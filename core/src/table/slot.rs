@@ -38,7 +38,7 @@ impl<'t> Slot<'t> {
 
     /// The label, which changes only under the shard's mutex.
     pub(crate) fn label(&self) -> u32 {
-        self.line.read(self.index, self.wide).0 & !IN_BLOCK
+        self.line.head(self.index, self.wide).0 & !IN_BLOCK
     }
 }
 
@@ -59,7 +59,23 @@ impl<'t> Seen<'t> {
         self.label & !IN_BLOCK
     }
 
-    /// Holds the line, if the copy is still current.
+    /// Stores a new state under the same label, if the copy is still current.
+    #[inline(always)]
+    pub(crate) fn commit(&self, state: u128) -> Result<(), Miss> {
+        let Slot { line, index, .. } = self.slot;
+        if state >> 64 != self.state >> 64 || self.is_idle() {
+            let mut hold = self.try_hold().ok_or(Miss::Busy)?;
+            if hold.freeze(&self.slot) != self.state {
+                return Err(Miss::Raced);
+            }
+            hold.write(&self.slot, self.label, state);
+        } else if !line.swap_low(index, self.tag, self.label, self.state, state as u64) {
+            return Err(Miss::Raced);
+        }
+        Ok(())
+    }
+
+    /// Holds the line, if the key is still in this slot under this label. Its state may be newer.
     #[inline(always)]
     pub(crate) fn try_hold(&self) -> Option<Hold<'t>> {
         self.slot.line.try_hold(self.sequence).map(Hold)
@@ -89,15 +105,37 @@ impl Hold<'_> {
 
     /// Stores a state in a slot of this line, and records that its key has called.
     #[inline(always)]
-    pub(crate) fn write(&self, at: &Slot<'_>, label: u32, state: u128) {
+    pub(crate) fn write(&mut self, at: &Slot<'_>, label: u32, state: u128) {
         self.touch(at);
         self.0.write(at.index, at.wide, label & !IN_BLOCK, state);
     }
 
-    /// What a slot of this line holds.
+    /// The state in a slot of this line, which no other thread can then change.
+    #[inline(always)]
+    pub(crate) fn freeze(&mut self, at: &Slot<'_>) -> u128 {
+        self.0.freeze(at.index, at.wide).1
+    }
+
+    /// What a slot of this line holds, which no other thread can then change.
     #[inline(always)]
     pub(crate) fn contents(&mut self, at: &Slot<'_>) -> Contents<'_> {
-        let (_, state) = self.0.line.read(at.index, at.wide);
-        self.0.block(at.index).map_or(Contents::State(state), Contents::Block)
+        if self.0.has_block(at.index) {
+            Contents::Block(self.0.block(at.index).unwrap_or_default())
+        } else {
+            Contents::State(self.freeze(at))
+        }
     }
+}
+
+/// Why an operation with no mutex has to be repeated.
+#[derive(Clone, Copy, PartialEq)]
+// A whole word, so that a `Result` does not split its other variant into bytes to overlay it.
+#[repr(u64)]
+pub(crate) enum Miss {
+    /// Only the shard's mutex can tell.
+    Absent,
+    /// Another thread holds the line.
+    Busy,
+    /// Another call on the key came first.
+    Raced,
 }

@@ -103,8 +103,10 @@ impl<'t> LockedShard<'t> {
             let mut hold = line.hold();
             let wide = hold.is_wide();
             for slot in (0..slots_per_line(wide)).take_while(|&slot| line.tag(slot) != 0) {
-                let (tag, (label, mut state)) = (line.tag(slot), line.read(slot, wide));
+                let (tag, label, state);
+                (tag, label) = (line.tag(slot), line.head(slot, wide).0);
                 let rank = if label & IN_BLOCK == 0 {
+                    state = hold.freeze(slot, wide).1;
                     ranking.rank(label, Contents::State(state))
                 } else {
                     state = keys.blocks.len() as u128;
@@ -160,6 +162,11 @@ impl<'t> LockedShard<'t> {
                     self.grow(least.max(FIRST_LINES), true);
                 }
                 self.grow(wanted, false);
+                // Keys that recover between their calls would be added anew each time.
+                let budget = self.table.memory.budget();
+                if budget.used() < budget.limit() / 2 {
+                    self.grow((lines + 1).min(SMALL_LINES).min(most), false);
+                }
             }
             Goal::Tidy if !widened && (wanted < lines / 2 || most < lines) => {
                 let forgets = self.table.on_full() == OnFull::Evict;

@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use floodweir::{Charge, Limiter, Turn, check_all};
-use floodweir_bench::{calls, race, table, turn, verdict};
+use floodweir_bench::{calls, geometric_mean, race, table, turn, verdict};
 
 use crate::rivals::{Rival, filled, limiter, rate_net};
 
@@ -22,7 +22,7 @@ pub fn algorithms() {
         "Fixed window",
         "Sliding counter",
         "Worst ratio",
-        "Target 1.5",
+        "Target 1.3",
     ];
     table("Rust: ns a check, by algorithm", &columns);
     let limits = [
@@ -39,9 +39,33 @@ pub fn algorithms() {
         let worst = leaky.max(fixed).max(counter) / gcra;
         println!(
             "| {name} | {gcra:.1} | {leaky:.1} | {fixed:.1} | {counter:.1} | {worst:.2} | {} |",
-            verdict(worst <= 1.5)
+            verdict(worst <= 1.3)
         );
     }
+}
+
+pub fn sliding_counter() {
+    table(
+        "Rust: ns a sliding-counter check",
+        &["Keys", "Threads", "Floodweir", "rate-net", "Ratio"],
+    );
+    let mut ratios = Vec::new();
+    for (name, keys) in SIZES {
+        let peer = rate_net(keys).algorithm(rate_net::Algorithm::SlidingWindowCounter);
+        let peer = filled(peer.quota(50_000_000, Duration::from_secs(86_400)).build(), keys);
+        let ours = filled(limiter("sliding-counter 50000000/d", keys), keys);
+        let inputs = calls(keys, 400_000);
+        for threads in [1, 2] {
+            let [ours, peer] = race([
+                turn(threads, &inputs, |key| assert!(Rival::check(&ours, key))),
+                turn(threads, &inputs, |key| assert!(Rival::check(&peer, key))),
+            ]);
+            println!("| {name} | {threads} | {ours:.1} | {peer:.1} | {:.2} |", peer / ours);
+            ratios.push(peer / ours);
+        }
+    }
+    let mean = geometric_mean(&ratios);
+    println!("\nGeometric mean {mean:.2}, target 2: {}.", verdict(mean >= 2.0));
 }
 
 pub fn sliding_log() {

@@ -2,6 +2,7 @@
 
 mod features;
 mod growth;
+mod many;
 mod quotas;
 mod rivals;
 mod speed;
@@ -16,9 +17,12 @@ fn main() {
     {
         return growth::child(rival, keys.parse().expect("a number of keys"));
     }
-    let sections: [(&str, fn()); 12] = [
+    let sections: [(&str, fn()); 15] = [
         ("speed", speed::uniform_keys),
         ("shapes", speed::other_keys),
+        ("many", many::batches),
+        ("typed", many::typed_keys),
+        ("counter", features::sliding_counter),
         ("algorithms", features::algorithms),
         ("log", features::sliding_log),
         ("several", features::several_limits),

@@ -68,7 +68,7 @@ pub fn uniform_keys() {
     }
     let (mean, least) = (geometric_mean(&ratios), ratios.iter().copied().fold(f64::MAX, f64::min));
     println!("\nGeometric mean {mean:.2}, target 2: {}.", verdict(mean >= 2.0));
-    println!("Lowest cell {least:.2}, target 0.9: {}.", verdict(least >= 0.9));
+    println!("Lowest cell {least:.2}, target 0.95: {}.", verdict(least >= 0.95));
 }
 
 pub fn other_keys() {
@@ -85,7 +85,7 @@ pub fn other_keys() {
             draw(&|x| format!("198.18.{}.{}", of_10k(x) / 256, of_10k(x) % 256)),
         ),
         ("10 k, not ASCII", draw(&|x| format!("пользователь-用户-{}", of_10k(x)))),
-        ("10 k, 200 bytes", draw(&|x| key(of_10k(x)).repeat(10))),
+        ("10 k, 200 bytes", draw(&|x| format!("{:-<200}", key(of_10k(x))))),
     ];
     match std::fs::read_to_string("../shared/traces/nasa-1995-08-01.tsv") {
         Ok(trace) => {
