@@ -756,7 +756,7 @@ enum floodweir_result floodweir_limiter_check(const struct floodweir_limiter *li
 
 // floodweir_limiter_check for callers that need only yes or no, which is quicker to work out.
 // It gives no `delay_ns`, so a leaky bucket needs floodweir_limiter_check. It gives no receipt,
-// so it is an error under `concurrent`.
+// so a call that would take permits of `concurrent` is an error.
 enum floodweir_result floodweir_limiter_try_acquire(const struct floodweir_limiter *limiter,
                                                     const void *key,
                                                     size_t key_len,

@@ -60,13 +60,6 @@ impl Limiter {
             .ok_or(decision)
     }
 
-    /// Whether the limit is `concurrent`, so that a call's receipt has to be released.
-    #[doc(hidden)]
-    #[inline]
-    pub fn has_permits(&self) -> bool {
-        self.0.has_permits()
-    }
-
     /// Releases the permits of a receipt. Any other charge stays.
     #[inline(always)]
     pub fn release(&self, receipt: Receipt) {

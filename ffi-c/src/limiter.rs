@@ -169,7 +169,7 @@ pub unsafe extern "C" fn floodweir_limiter_check(
 
 /// floodweir_limiter_check for callers that need only yes or no, which is quicker to work out.
 /// It gives no `delay_ns`, so a leaky bucket needs floodweir_limiter_check. It gives no receipt,
-/// so it is an error under `concurrent`.
+/// so a call that would take permits of `concurrent` is an error.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn floodweir_limiter_try_acquire(
     limiter: Option<&floodweir_limiter>,
@@ -178,17 +178,25 @@ pub unsafe extern "C" fn floodweir_limiter_try_acquire(
     cost: u64,
     allowed: Option<&mut MaybeUninit<bool>>,
 ) -> floodweir_result {
-    if limiter.is_some_and(|limiter| limiter.0.has_permits()) {
-        let problem = "is `concurrent`, whose permits need a receipt: use floodweir_limiter_check and floodweir_limiter_release";
-        return invalid("limiter", problem);
-    }
-    // SAFETY: the header's contract for pointers.
-    unsafe {
-        decide(limiter, (key, key_len), (allowed, "allowed"), |limiter, key| {
-            limiter.check_cost(key, cost).is_allowed()
-        })
-    }
+    fence(
+        #[inline(always)]
+        || {
+            let limiter = &required(limiter, "limiter")?.0;
+            // SAFETY: the header's contract for pointers.
+            let (key, out) =
+                (unsafe { bytes(key, key_len, "key") }?, required(allowed, "allowed")?);
+            let decision = limiter.check_cost(key, cost);
+            if decision.receipt().is_permit() {
+                limiter.release(decision.receipt());
+                return Err(invalid("limiter", NEEDS_RECEIPT));
+            }
+            out.write(decision.is_allowed());
+            Ok(())
+        },
+    )
 }
+
+const NEEDS_RECEIPT: &str = "is `concurrent`, whose permits need a receipt: use floodweir_limiter_check and floodweir_limiter_release";
 
 /// The outcome that floodweir_limiter_check would give, with the key's figures as they stand.
 /// Changes and counts nothing.
