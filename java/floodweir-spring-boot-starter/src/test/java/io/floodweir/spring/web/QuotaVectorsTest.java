@@ -43,8 +43,8 @@ class QuotaVectorsTest {
   @ParameterizedTest
   @EnumSource
   void quotasHoldLocallyAndOnRedis(Stack stack) {
-    List<Map<String, Object>> cases =
-        new Yaml().load(Manual.read(Manual.ROOT.resolve("tests/vectors/quotas.json")));
+    List<Map<String, Object>> cases = read("quotas.json");
+    read("settings.json").stream().filter(QuotaVectorsTest::hasBillingDates).forEach(cases::add);
     assertThat(cases).isNotEmpty();
     try (RedisServer redis = RedisServer.start()) {
       for (Map<String, Object> vector : cases) {
@@ -68,6 +68,15 @@ class QuotaVectorsTest {
       }
       APPS.on(stack, "enabled: true");
     }
+  }
+
+  private static List<Map<String, Object>> read(String file) {
+    return new Yaml().load(Manual.read(Manual.ROOT.resolve("tests/vectors/" + file)));
+  }
+
+  /** Such a case runs here, and not at the later dates of {@link RequestVectorsTest}. */
+  static boolean hasBillingDates(Map<String, Object> vector) {
+    return vector.get("floodweir").toString().contains("anchor=");
   }
 
   private static TestApp run(Stack stack, Map<String, Object> block, Map<String, Object> vector) {

@@ -75,6 +75,7 @@ class RequestVectorsTest {
           new Yaml()
               .load(Files.readString(Manual.ROOT.resolve("tests/vectors/" + name + ".json"))));
     }
+    cases.removeIf(QuotaVectorsTest::hasBillingDates);
     return Stream.of(Stack.values())
         .flatMap(stack -> cases.stream().map(c -> Arguments.of(stack, c.get("name"), c)));
   }
