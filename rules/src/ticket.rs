@@ -257,6 +257,12 @@ impl Ticket {
         }
     }
 
+    /// Takes its permits out, for a call that may outlive it.
+    #[cfg(feature = "tower")]
+    pub(crate) fn detach_permits(&mut self) -> Option<crate::decide::DetachedPermits> {
+        self.open.as_mut().map(|open| open.evaluation.detach_permits(&open.set))
+    }
+
     /// While it waits for a permit: when that is over, on the rules' clock. For a host whose clock is manual.
     #[doc(hidden)]
     pub fn gives_up_at(&self) -> Option<Duration> {
@@ -315,7 +321,7 @@ impl Ticket {
     ///
     /// The request counts as an anonymous one from its address, and its password, if it has one, as a wrong one. If the
     /// new verdict refuses, send that in place of the answer. Earlier charges stay, subject to `count-status`, and the
-    /// ticket needs no [`end`](Self::end).
+    /// ticket needs no [`end`](Self::end). It stays open only for its permits, so keep it while the answer is sent.
     pub fn unauthenticated(&mut self, status: u16) -> State {
         self.authenticate(|_| AuthenticationStep::Unauthenticated(status))
     }

@@ -108,7 +108,7 @@ impl Evaluation {
         self.settle_at(set, |check| check.kind == Kind::Password && check.counts(set, status), 1);
     }
 
-    /// Earlier charges stay, even on a refusal, and nothing is left to do afterwards.
+    /// Earlier charges stay, even on a refusal, and only its permits are left to release afterwards.
     fn count_as_anonymous(&mut self, set: &RuleSet, status: u16) {
         self.end(set, status);
         // A CORS filter answers a browser's preflight itself, and that is no failure.

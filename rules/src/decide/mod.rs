@@ -26,6 +26,8 @@ use smallvec::SmallVec;
 pub(crate) use self::authenticate::AuthenticationStep;
 use self::check::{CheckId, KeyCheck, Kind};
 pub use self::hit::Hit;
+#[cfg(feature = "tower")]
+pub(crate) use self::permits::DetachedPermits;
 use self::permits::HeldPermit;
 pub(crate) use self::select::{MAX_TARGET, Skip};
 pub(crate) use self::source::{PREFLIGHT_HEADERS, TOKEN_HEADERS};
@@ -133,6 +135,6 @@ impl Evaluation {
     /// Whether anything can still happen to it.
     #[inline]
     pub fn is_open(&self, set: &RuleSet) -> bool {
-        (self.needs_receipts(set) || self.holds_permits() && !self.has_ended) && !self.is_refused()
+        (self.needs_receipts(set) || self.holds_permits()) && !self.is_refused()
     }
 }

@@ -30,6 +30,17 @@ impl HeldPermit {
     }
 }
 
+/// Permits that have been taken out of their ticket. Dropping this releases them.
+#[cfg(feature = "tower")]
+pub(crate) struct DetachedPermits(Arc<RuleSet>, Vec<HeldPermit>);
+
+#[cfg(feature = "tower")]
+impl Drop for DetachedPermits {
+    fn drop(&mut self) {
+        self.1.drain(..).for_each(|held| held.release(&self.0));
+    }
+}
+
 impl KeyCheck {
     /// The plan under which it takes permits. A request whose response is known takes none.
     #[inline]
@@ -52,6 +63,11 @@ impl Evaluation {
     pub fn takes_permits<'s>(&self, set: &'s RuleSet) -> Option<&'s str> {
         let check = self.checks.iter().find(|check| check.permits(set, false).is_some())?;
         Some(&check.rule(set).spec.name)
+    }
+
+    #[cfg(feature = "tower")]
+    pub fn detach_permits(&mut self, set: &Arc<RuleSet>) -> DetachedPermits {
+        DetachedPermits(set.clone(), std::mem::take(&mut self.rare().permits))
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use http::Response;
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 
-use super::{ActualCost, grpc};
+use super::{ActualCost, Permits, grpc};
 use crate::Ticket;
 
 /// The status that keeps every charge.
@@ -30,13 +30,18 @@ struct OpenTicket {
     /// `None` while a gRPC call has yet to send its trailers.
     status: Option<u16>,
     cost: Option<ActualCost>,
+    _permits: Option<Permits>,
 }
 
 impl Drop for OpenTicket {
     fn drop(&mut self) {
         let status = self.status.unwrap_or(UNKNOWN);
         match (self.ticket.take(), self.cost.take()) {
-            (Some(ticket), Some(cost)) => cost.attach(ticket, status),
+            (Some(mut ticket), Some(cost)) => {
+                // A clone of the cost may live on, and the permits must not wait for it.
+                ticket.release();
+                cost.attach(ticket, status);
+            }
             (Some(ticket), None) => ticket.end(status, None),
             (None, _) => {}
         }
@@ -55,7 +60,12 @@ impl<B> ResponseBody<B> {
     }
 
     /// Gives an open ticket to the response.
-    pub(super) fn hold(mut response: Response<B>, mut ticket: Ticket) -> Response<Self> {
+    pub(super) fn hold(
+        mut response: Response<B>,
+        mut ticket: Ticket,
+        permits: Option<Permits>,
+    ) -> Response<Self> {
+        permits.iter().for_each(|permits| permits.warn_unless_kept(response.status()));
         let status = match response.status().as_u16() {
             200 if grpc::content_type(response.headers()).is_some() => {
                 grpc::status(response.headers())
@@ -64,7 +74,8 @@ impl<B> ResponseBody<B> {
         };
         status.into_iter().for_each(|status| ticket.note_status(status));
         let cost = response.extensions_mut().remove();
-        let open = Some(Box::new(OpenTicket { ticket: Some(ticket), status, cost }));
+        let open =
+            Some(Box::new(OpenTicket { ticket: Some(ticket), status, cost, _permits: permits }));
         response.map(|inner| Self { open, ..Self::new(inner) })
     }
 }

@@ -19,6 +19,7 @@ mod headers;
 mod service;
 #[cfg(feature = "tonic")]
 mod tonic;
+mod upgrade;
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -30,6 +31,7 @@ use tower_layer::Layer;
 pub use self::body::ResponseBody;
 pub use self::extensions::{ActualCost, Caller, FormFields, Route};
 pub use self::service::{RateLimit, ResponseFuture};
+pub use self::upgrade::Permits;
 use crate::{Rules, Verdict};
 
 type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;

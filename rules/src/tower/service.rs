@@ -11,7 +11,8 @@ use tower_service::Service;
 
 use super::head::Head;
 use super::{
-    Boxed, Caller, FormFields, ProblemJson, RateLimitLayer, Refuse, ResponseBody, grpc, headers,
+    Boxed, Caller, FormFields, Permits, ProblemJson, RateLimitLayer, Refuse, ResponseBody, grpc,
+    headers,
 };
 use crate::key::MAX_VALUE;
 use crate::{Fields, Request, State, Ticket, Verdict};
@@ -134,7 +135,7 @@ where
             .check(&head.request(&set), &head.caller().map(Caller::identity).unwrap_or_default());
         match ticket.state() {
             State::Done if ticket.verdict().is_allowed() => {
-                ResponseFuture::passed(self.inner.call(request), ticket)
+                ResponseFuture::passed(&mut self.inner, request, ticket)
             }
             State::Done => {
                 let response = self.layer.refusal(ticket.verdict(), &request.into_parts().0);
@@ -171,7 +172,7 @@ impl<S, R> RateLimit<S, R> {
             if !ticket.verdict().is_allowed() {
                 return Ok(layer.refusal(ticket.verdict(), &parts));
             }
-            ResponseFuture::passed(inner.call(http::Request::from_parts(parts, body)), ticket).await
+            ResponseFuture::passed(&mut inner, http::Request::from_parts(parts, body), ticket).await
         });
         ResponseFuture { state: Flow::Later { future } }
     }
@@ -188,14 +189,20 @@ pin_project! {
 pin_project! {
     #[project = Projected]
     enum Flow<F, T> {
-        Passed { #[pin] future: F, ticket: Ticket },
+        Passed { #[pin] future: F, ticket: Ticket, permits: Option<Permits> },
         Later { future: Boxed<T> },
     }
 }
 
 impl<F, B, E> ResponseFuture<F, B, E> {
-    fn passed(future: F, ticket: Ticket) -> Self {
-        Self { state: Flow::Passed { future, ticket } }
+    #[inline]
+    fn passed<In>(
+        inner: &mut impl Service<http::Request<In>, Future = F>,
+        mut request: http::Request<In>,
+        mut ticket: Ticket,
+    ) -> Self {
+        let permits = Permits::share(&mut ticket, &mut request);
+        Self { state: Flow::Passed { future: inner.call(request), ticket, permits } }
     }
 }
 
@@ -206,13 +213,14 @@ impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for ResponseFuture
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         match self.project().state.project() {
             Projected::Later { future } => future.as_mut().poll(context),
-            Projected::Passed { future, ticket } => {
+            Projected::Passed { future, ticket, permits } => {
                 let mut response = ready!(future.poll(context))?;
                 headers::write(ticket.verdict(), response.headers_mut());
                 Poll::Ready(Ok(match ticket.is_open() {
                     true => ResponseBody::hold(
                         response,
                         std::mem::replace(ticket, Ticket::closed(Verdict::default())),
+                        permits.take(),
                     ),
                     false => response.map(ResponseBody::new),
                 }))

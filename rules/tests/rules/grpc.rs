@@ -92,6 +92,22 @@ async fn a_refusal_is_resource_exhausted_with_a_retry_hint() {
 }
 
 #[tokio::test]
+async fn a_stream_holds_its_permit_until_it_ends_or_is_reset() {
+    let (rules, _) = rule("limit: concurrent 1");
+    let mut client = client(&rules).await;
+    for service in ["", "wrong"] {
+        let mut stream = client.watch(about(service)).await.unwrap().into_inner();
+        while let Ok(Some(_)) = stream.message().await {}
+        assert_eq!(held(&rules), 0);
+    }
+    let mut endless = client.watch(about("endless")).await.unwrap().into_inner();
+    assert!(endless.message().await.unwrap().is_some());
+    assert_eq!(client.check(about("")).await.unwrap_err().code(), Code::ResourceExhausted);
+    drop(endless);
+    until(|| held(&rules) == 0).await;
+}
+
+#[tokio::test]
 async fn a_refusal_that_waiting_cannot_help_forbids_a_retry() {
     let mut client = client(&rule("key: 'header:x', limit: 1/h").0).await;
     let mut request = Request::new(about(""));

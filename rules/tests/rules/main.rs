@@ -16,6 +16,8 @@ mod grpc;
 mod keys;
 #[cfg(feature = "tower")]
 mod layer;
+#[cfg(feature = "axum")]
+mod layer_permits;
 mod matching;
 mod memory;
 mod operations;

@@ -14,10 +14,6 @@ fn passing(rules: &Rules, call: Call, tries: usize) -> Vec<Ticket> {
     (0..tries).map(|_| take(rules, call)).filter(|ticket| ticket.verdict().is_allowed()).collect()
 }
 
-fn held(rules: &Rules) -> u64 {
-    rules.metrics().policies.iter().filter_map(|policy| policy.permits).sum()
-}
-
 /// A ticket that has joined the queue.
 fn queued(rules: &Rules) -> Ticket {
     let mut ticket = start(rules);
@@ -89,6 +85,8 @@ fn a_refusal_or_an_answer_by_authentication_returns_the_first_steps_permits() {
     let (second, mut third) = (identify(rules.begin(&request("/"))), rules.begin(&request("/")));
     assert_eq!((second.verdict().status(), held(&rules)), (429, 3));
     third.unauthenticated(401);
+    assert_eq!(held(&rules), 3, "the answer has yet to be sent");
+    drop(third);
     assert_eq!(held(&rules), 2);
     assert_eq!(header(first.verdict(), "X-RateLimit-Limit").unwrap(), "1");
 }

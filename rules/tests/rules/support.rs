@@ -86,6 +86,22 @@ pub fn remaining(rules: &Rules, rule: &str, key: &str) -> u64 {
     rules.peek(rule, key, "").unwrap().wait().limits[0].remaining
 }
 
+/// The permits that calls hold.
+pub fn held(rules: &Rules) -> u64 {
+    rules.metrics().policies.iter().filter_map(|policy| policy.permits).sum()
+}
+
+/// Waits for what a server's other tasks bring about.
+#[cfg(any(feature = "axum", feature = "tonic"))]
+pub async fn until(holds: impl Fn() -> bool) {
+    let wait = async {
+        while !holds() {
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+    };
+    tokio::time::timeout(secs(60), wait).await.expect("it never came about");
+}
+
 #[track_caller]
 pub fn assert_has(text: &str, parts: &[&str]) {
     for part in parts {

@@ -150,3 +150,18 @@ fn a_named_limiter_has_costs_plans_waits_and_refunds() {
     );
     assert_eq!(rules.metrics().requests_allowed, 0);
 }
+
+#[test]
+fn a_request_that_authentication_answers_holds_its_permit_until_it_ends() {
+    let (rules, _) = load(
+        "rules: {all: {key: global, limit: [5/h, concurrent 1], count-status: 401}, \
+         each: {key: [user, ip], limit: 5/h, count-status: 401}}",
+    );
+    let mut ticket = rules.begin(&request("/"));
+    ticket.unauthenticated(401);
+    assert!(ticket.holds_permits());
+    assert_eq!(rules.status("/"), 429);
+    ticket.end(200, None);
+    assert_eq!((held(&rules), remaining(&rules, "all", "")), (0, 4));
+    assert_eq!(remaining(&rules, "each", "ip=192.0.2.1"), 4);
+}

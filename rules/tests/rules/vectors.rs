@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::support::*;
 
-fn read(name: &str) -> Vec<Value> {
+pub fn read(name: &str) -> Vec<Value> {
     let path = format!("{}/tests/vectors/{name}.json", env!("CARGO_MANIFEST_DIR"));
     serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
 }
