@@ -115,7 +115,8 @@ fn report(
         }
         State::Pending => 2,
     };
-    frame.write(STATE, [code | u64::from(ticket.needs_identity()) << 2]);
+    let flags = u64::from(ticket.needs_identity()) << 2 | u64::from(ticket.holds_permits()) << 3;
+    frame.write(STATE, [code | flags]);
     if state != State::Done {
         return Ok((ptr::null_mut(), true));
     }
@@ -317,6 +318,15 @@ extern "system" fn Java_io_floodweir_Native_ticketSettle(
     actual_cost: u64,
 ) {
     jvm.run(|| ticket.get_mut().settle(frame.read().text(), actual_cost))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_io_floodweir_Native_ticketRelease(
+    jvm: Jvm,
+    _: Class,
+    mut ticket: Owned<Ticket>,
+) {
+    jvm.run(|| ticket.get_mut().release())
 }
 
 #[unsafe(no_mangle)]

@@ -182,6 +182,8 @@ final class Native {
 
   static native void ticketSettle(long ticket, long frame, long actualCost);
 
+  static native void ticketRelease(long ticket);
+
   static native void ticketEnd(long ticket, int status, long actualCost);
 
   static native void ticketRefund(long ticket);

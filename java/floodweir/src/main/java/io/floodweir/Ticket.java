@@ -10,6 +10,10 @@ import java.util.concurrent.ExecutionException;
  * <p>Take its verdict with {@link #await()} or {@link #future()}. If it {@link #isOpen()} after
  * that, {@link #identify} the caller where that is needed, and {@link #end(int)} it with the
  * response's status. A ticket that is done and not open holds nothing, and can just be dropped.
+ *
+ * <p>Under a {@code concurrent} limit it holds permits until it is ended, closed or {@link
+ * #release() released}, so use try-with-resources. One that is forgotten keeps them until the
+ * garbage collector finds it.
  */
 public final class Ticket implements AutoCloseable {
   // The words that a step leaves in its frame, and the states in the first of them.
@@ -20,8 +24,9 @@ public final class Ticket implements AutoCloseable {
   private static final int DONE = 0;
   private static final int SLEEP = 1;
 
-  /** A flag beside the state. */
+  // The flags beside the state.
   private static final int NEEDS_IDENTITY = 4;
+  private static final int HOLDS_PERMITS = 8;
 
   /** Null if the first step was the last, which is usual, and then there is nothing to lock. */
   private final Held held;
@@ -34,6 +39,7 @@ public final class Ticket implements AutoCloseable {
     long address;
     int state;
     boolean needsIdentity;
+    boolean holdsPermits;
     long wakeAt;
     CompletableFuture<byte[]> signal;
     Cleaner.Cleanable cleanable;
@@ -57,7 +63,7 @@ public final class Ticket implements AutoCloseable {
     }
   }
 
-  /** False while Redis answers or the request waits for its turn. */
+  /** False while Redis answers or the request waits for its turn or a permit. */
   public boolean isDone() {
     return held == null || advance() == null && current() != null;
   }
@@ -76,7 +82,8 @@ public final class Ticket implements AutoCloseable {
   }
 
   /**
-   * Waits for Redis and for the request's turn, if it has to.
+   * Waits for Redis, for a permit and for the request's turn, if it has to. It holds no monitor
+   * meanwhile, so a virtual thread leaves its carrier.
    *
    * @throws InterruptedException after closing the ticket, which gives its turn back
    */
@@ -94,7 +101,10 @@ public final class Ticket implements AutoCloseable {
     }
   }
 
-  /** As {@link #await()}, without holding a thread. Cancelling the future closes the ticket. */
+  /**
+   * As {@link #await()}, without holding a thread. Cancelling the future closes the ticket, unless
+   * the verdict came first. Its stages never run on a thread that releases a permit for it.
+   */
   public CompletableFuture<Verdict> future() {
     if (isDone()) {
       return CompletableFuture.completedFuture(verdict());
@@ -117,6 +127,32 @@ public final class Ticket implements AutoCloseable {
     }
     synchronized (this) {
       return held.address != 0;
+    }
+  }
+
+  /** Whether it holds permits of a {@code concurrent} limit. */
+  public boolean holdsPermits() {
+    if (held == null) {
+      return false;
+    }
+    synchronized (this) {
+      return held.address != 0 && held.holdsPermits;
+    }
+  }
+
+  /**
+   * Releases its permits, and leaves it open for a status or a cost that comes later. It does
+   * nothing while the ticket waits for a verdict.
+   */
+  public void release() {
+    if (held == null) {
+      return;
+    }
+    synchronized (this) {
+      if (verdict != null && holdsPermits()) {
+        held.holdsPermits = false;
+        Native.ticketRelease(held.address);
+      }
     }
   }
 
@@ -208,7 +244,7 @@ public final class Ticket implements AutoCloseable {
   }
 
   private void finish(int status, long actualCost) {
-    long address = release();
+    long address = take();
     if (address != 0) {
       Native.ticketEnd(address, status, actualCost);
     }
@@ -216,23 +252,26 @@ public final class Ticket implements AutoCloseable {
 
   /** Ends an open ticket, and gives back all that it holds. */
   public void refund() {
-    long address = release();
+    long address = take();
     if (address != 0) {
       Native.ticketRefund(address);
     }
   }
 
-  /** Drops the ticket. Its charges stay, but a turn that it still waits for is given back. */
+  /**
+   * Drops the ticket, and releases its permits. Its charges stay, but a turn that it still waits
+   * for is given back.
+   */
   @Override
   public void close() {
-    long address = release();
+    long address = take();
     if (address != 0) {
       Native.ticketFree(address);
     }
   }
 
   /** Hands the native ticket to the first caller, and 0 to the others. */
-  private long release() {
+  private long take() {
     if (held == null) {
       return 0;
     }
@@ -293,11 +332,12 @@ public final class Ticket implements AutoCloseable {
     int word = (int) frame.word(STATE);
     held.address = frame.word(ADDRESS);
     held.needsIdentity = (word & NEEDS_IDENTITY) != 0;
+    held.holdsPermits = (word & HOLDS_PERMITS) != 0;
     if (held.state == SLEEP && !slept) {
       // A step that is queued behind a sleep does not restart it.
       return;
     }
-    held.state = word & ~NEEDS_IDENTITY;
+    held.state = word & ~(NEEDS_IDENTITY | HOLDS_PERMITS);
     if (held.state == SLEEP) {
       held.wakeAt = System.nanoTime() + frame.word(SLEEP_NANOS);
     }

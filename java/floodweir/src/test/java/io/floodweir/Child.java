@@ -64,6 +64,12 @@ final class Child {
     for (int i = 0; i < 100; i++) {
       threads.submit(() -> permits.awaitPermit("k", 1, Duration.ofDays(30)));
     }
+    String block = "floodweir: {limiters: {one: {limit: concurrent 1, max-wait: 1h}}}";
+    Rules rules = Rules.builder(RulesConfig.ofYaml(block)).clock(clock).build();
+    Ticket holder = rules.acquire("one", new Call("k"));
+    for (int i = 0; i < 100; i++) {
+      threads.submit(() -> rules.acquire("one", new Call("k")).await());
+    }
     AtomicLong allowed = new AtomicLong();
     CountDownLatch done = new CountDownLatch(20_000);
     for (int i = 0; i < 20_000; i++) {
@@ -76,6 +82,7 @@ final class Child {
     done.await();
     threads.shutdownNow();
     System.out.println(allowed + " " + threads.awaitTermination(1, TimeUnit.MINUTES));
+    holder.close();
   }
 
   /** Prints whether close, and then the cleaner, gave the memory back to the system. */

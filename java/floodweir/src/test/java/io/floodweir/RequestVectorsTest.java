@@ -24,7 +24,7 @@ class RequestVectorsTest {
   Stream<DynamicTest> everyCaseHoldsInOneStepAndInTwo() throws IOException {
     Stream<DynamicTest> tests = Stream.empty();
     for (String name :
-        List.of("requests", "bypasses", "conditions", "plans", "settings", "quotas")) {
+        List.of("requests", "bypasses", "conditions", "plans", "settings", "quotas", "permits")) {
       tests = Stream.concat(tests, cases(name + ".json"));
     }
     return tests;
@@ -44,7 +44,7 @@ class RequestVectorsTest {
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {"conditions.json", "quotas.json"})
+  @ValueSource(strings = {"conditions.json", "quotas.json", "permits.json"})
   void casesHoldOnRedis(String file, @TempDir Path folder) throws Exception {
     try (RedisServer redis = new RedisServer(folder)) {
       int number = 0;
@@ -85,8 +85,15 @@ class RequestVectorsTest {
     ManualClock clock = new ManualClock(time(vector.get("requests").get(0)));
     RulesConfig config = RulesConfig.ofYaml("floodweir: " + vector.get("floodweir"));
     try (Rules rules = Rules.builder(config).clock(clock).redisUsesClock(true).build()) {
+      Map<Ticket, Instant> inFlight = new HashMap<>();
       for (JsonNode line : vector.get("requests")) {
         clock.set(time(line));
+        inFlight.forEach(
+            (open, end) -> {
+              if (!end.isAfter(time(line))) {
+                open.close();
+              }
+            });
         Request request = request(line);
         Call call = new Call(line.path("user").textValue()).plan(line.path("plan").textValue());
         Ticket ticket =
@@ -95,7 +102,11 @@ class RequestVectorsTest {
                 : twoSteps ? rules.begin(request) : rules.check(request, identity(line));
         Verdict first = ticket.await();
         Verdict verdict = ticket.identify(request, identity(line)).await();
-        ticket.end(line.path("status").asInt(200));
+        if (line.has("duration")) {
+          inFlight.put(ticket, time(line).plusSeconds(line.get("duration").asLong()));
+        } else {
+          ticket.end(line.path("status").asInt(200));
+        }
 
         JsonNode expected = line.get("expect");
         assertThat(verdict.status()).as("%s", line).isEqualTo(expected.get("status").asInt());
