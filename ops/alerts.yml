@@ -49,3 +49,12 @@ groups:
         annotations:
           summary: '{{ $labels.policy }} in {{ $labels.job }} is full and drops keys'
           description: Unless this is a flood of one-off keys, raise the rule's max-keys, or max-memory.
+
+      - alert: RateLimitStateFileNotSaved
+        expr: sum by (job, instance) (increase(rate_limit_state_file_errors_total[15m])) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.instance }} of {{ $labels.job }} failed to save its state file'
+          description: A restart would forget what was used since the last good save. The log has the error.

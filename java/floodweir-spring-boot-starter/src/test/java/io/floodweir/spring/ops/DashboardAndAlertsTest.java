@@ -9,6 +9,7 @@ import io.floodweir.spring.support.RedisServer;
 import io.floodweir.spring.support.Stack;
 import io.floodweir.spring.support.TestApp;
 import java.io.IOException;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
 import java.util.Map;
@@ -24,9 +25,11 @@ class DashboardAndAlertsTest {
       """
       floodweir:
         redis.timeout: 10s
+        state-interval: 1s
         rules:
           everyone: {key: global, limit: 10000/s, adaptive: {in-flight: 1000}}
           api: {match: /api/one, key: ip, limit: 1/h, ban: {after: 5/h, for: 1h}}
+          calm: {match: /api/calm, key: ip, limit: concurrent 10}
           trial: {match: /api/flood, key: ip, limit: 1/h, mode: shadow}
           small: {match: /api/flood, key: "header:Client", limit: 5/h, max-keys: 10, scope: local}
       """;
@@ -45,10 +48,12 @@ class DashboardAndAlertsTest {
 
   @Test
   void everyPanelHasDataAndEveryAlertTripsOnItsFault(@TempDir Path folder) throws IOException {
+    Path state = Files.createDirectory(folder.resolve("state"));
     try (RedisServer redis = RedisServer.start();
         TestApp app =
             Shop.on(Stack.TOMCAT, RULES)
                 .properties("floodweir.redis.url=" + redis.url())
+                .properties("floodweir.state-file=" + state.resolve("floodweir.state"))
                 .systemClock()
                 .start();
         Prometheus prometheus = Prometheus.scraping(app.port(), folder)) {
@@ -71,6 +76,8 @@ class DashboardAndAlertsTest {
       assertThat(prometheus.get("alerts")).contains("\"alerts\":[]");
 
       redis.close();
+      Files.move(state, folder.resolve("moved"));
+      Files.createFile(state);
       eventually()
           .untilAsserted(
               () -> {
