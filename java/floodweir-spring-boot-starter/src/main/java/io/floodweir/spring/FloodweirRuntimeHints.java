@@ -6,6 +6,7 @@ import static org.springframework.aot.hint.MemberCategory.INVOKE_PUBLIC_METHODS;
 import io.floodweir.Explanation;
 import io.floodweir.RulesDescription;
 import java.util.List;
+import java.util.Map;
 import java.util.function.Function;
 import java.util.stream.Stream;
 import org.springframework.aop.framework.AopProxyUtils;
@@ -14,6 +15,7 @@ import org.springframework.aot.hint.RuntimeHints;
 import org.springframework.aot.hint.RuntimeHintsRegistrar;
 import org.springframework.boot.context.properties.bind.BindableRuntimeHintsRegistrar;
 import org.springframework.util.ClassUtils;
+import org.springframework.util.ReflectionUtils;
 
 /**
  * What the starter reaches by reflection, for native images. Most of it is in one package in Boot 4
@@ -54,6 +56,13 @@ final class FloodweirRuntimeHints implements RuntimeHintsRegistrar {
           BOOT + "data.redis.autoconfigure.DataRedisConnectionDetails",
           BOOT + "autoconfigure.data.redis.RedisConnectionDetails");
 
+  /** The way from a request to its socket. */
+  private static final Map<String, String> TOMCAT_FIELDS =
+      Map.of(
+          "org.apache.catalina.connector.RequestFacade", "request",
+          "org.apache.coyote.Request", "hook",
+          "org.apache.coyote.AbstractProcessor", "socketWrapper");
+
   @Override
   public void registerHints(RuntimeHints hints, ClassLoader loader) {
     present(loader, OPTIONAL).forEach(type -> hints.reflection().registerType(type));
@@ -77,6 +86,11 @@ final class FloodweirRuntimeHints implements RuntimeHintsRegistrar {
         .registerReflectionHints(
             hints.reflection(), RulesDescription.class, Explanation.LeftOut.class);
     registerProxies(hints, loader);
+    TOMCAT_FIELDS.forEach(
+        (owner, name) ->
+            present(loader, List.of(owner))
+                .flatMap(type -> Stream.ofNullable(ReflectionUtils.findField(type, name)))
+                .forEach(hints.reflection()::registerField));
   }
 
   private static void registerProxies(RuntimeHints hints, ClassLoader loader) {

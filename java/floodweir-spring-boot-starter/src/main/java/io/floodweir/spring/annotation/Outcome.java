@@ -30,6 +30,12 @@ record Outcome(Ticket ticket, LimitedRequest request, MethodInvocation invocatio
 
   /** Takes a result, or else an error. */
   void accept(Object result, Throwable error) {
+    // The permits are the method's, even if the ticket goes on to wait for the response's status.
+    if (ticket.isDone()) {
+      ticket.release();
+    } else {
+      ticket.close();
+    }
     if (!ticket.isOpen()) {
       return;
     }

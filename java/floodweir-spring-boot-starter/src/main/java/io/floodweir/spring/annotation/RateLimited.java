@@ -17,6 +17,9 @@ import org.springframework.core.annotation.AliasFor;
  * RateLimitedException}. A method that returns {@code CompletionStage}, {@code Mono} or {@code
  * Flux} never blocks its caller, and carries the exception in its result.
  *
+ * <p>Under a {@code concurrent} limit, a call holds its permits until the method returns, or until
+ * its {@code CompletionStage}, {@code Mono} or {@code Flux} ends or is cancelled.
+ *
  * <p>Expressions are SpEL. They see the arguments as {@code #name} or {@code #p0}, the client's
  * address as {@code #ip}, and beans as <code>&#64;name</code>.
  */

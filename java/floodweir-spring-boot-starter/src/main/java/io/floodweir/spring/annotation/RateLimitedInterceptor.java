@@ -15,6 +15,7 @@ import java.util.function.Supplier;
 import org.aopalliance.intercept.MethodInterceptor;
 import org.aopalliance.intercept.MethodInvocation;
 import org.springframework.beans.factory.BeanFactory;
+import org.springframework.core.KotlinDetector;
 import org.springframework.util.ClassUtils;
 import org.springframework.util.function.SingletonSupplier;
 
@@ -66,6 +67,13 @@ final class RateLimitedInterceptor implements MethodInterceptor {
     if (!ticket.isOpen()) {
       return method.answer(ticket.verdict(), invocation);
     }
+    if (ticket.holdsPermits() && KotlinDetector.isSuspendingFunction(invocation.getMethod())) {
+      ticket.refund();
+      throw new IllegalStateException(
+          method.place
+              + ": a `concurrent` limit cannot tell when a suspend function ends."
+              + " Return Mono or CompletableFuture from the method.");
+    }
     Outcome outcome = new Outcome(ticket, CurrentRequest.of(invocation), invocation);
     try {
       Object result = method.answer(ticket.verdict(), invocation);
@@ -101,11 +109,33 @@ final class RateLimitedInterceptor implements MethodInterceptor {
         ticket.isDone()
             ? runNow(method, ticket, invocation)
             : runInTurn(method, ticket, invocation);
-    if (ticket.isOpen()) {
-      Outcome outcome = new Outcome(ticket, CurrentRequest.of(invocation), invocation);
-      (work == null ? CompletableFuture.completedFuture(null) : work).whenComplete(outcome::accept);
+    if (!ticket.isOpen()) {
+      return work;
     }
-    return work;
+    Outcome outcome = new Outcome(ticket, CurrentRequest.of(invocation), invocation);
+    if (work == null) {
+      outcome.accept(null, null);
+      return null;
+    }
+    // The caller's future ends after the ticket, so that its next call finds the permit free.
+    CompletableFuture<Object> result = new CompletableFuture<>();
+    if (work instanceof Future<?> future) {
+      cancelWith(result, future);
+    }
+    work.whenComplete(
+        (value, error) -> {
+          outcome.accept(value, error);
+          complete(result, value, error);
+        });
+    return result;
+  }
+
+  private static void complete(CompletableFuture<Object> result, Object value, Throwable error) {
+    if (error == null) {
+      result.complete(value);
+    } else {
+      result.completeExceptionally(error);
+    }
   }
 
   private static CompletionStage<?> runNow(
@@ -124,14 +154,7 @@ final class RateLimitedInterceptor implements MethodInterceptor {
     cancelWith(result, turn);
     // The method may be slow to return, so it must not run on the threads that deliver verdicts.
     turn.thenComposeAsync(verdict -> start(method, verdict, invocation, result), executor.get())
-        .whenComplete(
-            (value, error) -> {
-              if (error == null) {
-                result.complete(value);
-              } else {
-                result.completeExceptionally(error);
-              }
-            });
+        .whenComplete((value, error) -> complete(result, value, error));
     return result;
   }
 
@@ -140,6 +163,10 @@ final class RateLimitedInterceptor implements MethodInterceptor {
       Verdict verdict,
       MethodInvocation invocation,
       CompletableFuture<?> result) {
+    if (result.isDone()) {
+      // The caller gave up while this waited for a thread, and its permits have returned.
+      return CompletableFuture.completedFuture(null);
+    }
     try {
       CompletionStage<?> work = (CompletionStage<?>) method.answerLater(verdict, invocation);
       if (work instanceof Future<?> future) {

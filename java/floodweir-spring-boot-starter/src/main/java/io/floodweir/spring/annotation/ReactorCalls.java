@@ -6,12 +6,14 @@ import io.floodweir.Ticket;
 import io.floodweir.Verdict;
 import io.floodweir.spring.request.LimitedRequest;
 import java.util.concurrent.CancellationException;
+import java.util.function.Function;
 import org.aopalliance.intercept.MethodInvocation;
 import org.reactivestreams.Publisher;
 import reactor.core.Exceptions;
 import reactor.core.publisher.Flux;
 import reactor.core.publisher.Mono;
 import reactor.core.scheduler.Schedulers;
+import reactor.util.context.ContextView;
 
 /** Limited methods that return Reactor's types: each subscription is charged, and then runs it. */
 final class ReactorCalls {
@@ -21,54 +23,69 @@ final class ReactorCalls {
     return !Schedulers.isInNonBlockingThread();
   }
 
-  // These return Object, so that the caller links without Reactor.
+  // These return Object, so that the caller links without Reactor. Their `using` releases a permit
+  // that came just as the subscriber cancelled, so that the method never ran.
   static Object mono(Rules rules, LimitedMethod method, MethodInvocation invocation) {
-    return decided(rules, method, invocation)
-        .flatMap(
-            outcome -> {
-              Mono<?> work = Mono.from(run(method, outcome.ticket().verdict(), invocation));
-              return !outcome.ticket().isOpen()
-                  ? work
-                  : work.doOnSuccess(result -> outcome.accept(result, null))
-                      .doOnError(error -> outcome.accept(null, error))
-                      .doOnCancel(() -> outcome.accept(null, new CancellationException()));
-            });
+    Function<ContextView, Outcome> charge = charge(rules, method, invocation);
+    return Mono.deferContextual(
+        context ->
+            Mono.using(
+                () -> charge.apply(context),
+                outcome ->
+                    verdict(outcome.ticket())
+                        .flatMap(verdict -> mono(run(method, verdict, invocation), outcome)),
+                outcome -> outcome.ticket().release()));
   }
 
   static Object flux(Rules rules, LimitedMethod method, MethodInvocation invocation) {
-    return decided(rules, method, invocation)
-        .flatMapMany(
-            outcome -> {
-              Flux<?> work = Flux.from(run(method, outcome.ticket().verdict(), invocation));
-              return !outcome.ticket().isOpen()
-                  ? work
-                  : work.doOnComplete(() -> outcome.accept(null, null))
-                      .doOnError(error -> outcome.accept(null, error))
-                      .doOnCancel(() -> outcome.accept(null, new CancellationException()));
-            });
+    Function<ContextView, Outcome> charge = charge(rules, method, invocation);
+    return Flux.deferContextual(
+        context ->
+            Flux.using(
+                () -> charge.apply(context),
+                outcome ->
+                    verdict(outcome.ticket())
+                        .flatMapMany(verdict -> flux(run(method, verdict, invocation), outcome)),
+                outcome -> outcome.ticket().release()));
   }
 
-  /** Emits once the outcome's ticket has its verdict. */
-  private static Mono<Outcome> decided(
+  private static Mono<?> mono(Publisher<?> work, Outcome outcome) {
+    return !outcome.ticket().isOpen()
+        ? Mono.from(work)
+        : Mono.from(work)
+            .doOnSuccess(result -> outcome.accept(result, null))
+            .doOnError(error -> outcome.accept(null, error))
+            .doOnCancel(() -> outcome.accept(null, new CancellationException()));
+  }
+
+  private static Flux<?> flux(Publisher<?> work, Outcome outcome) {
+    return !outcome.ticket().isOpen()
+        ? Flux.from(work)
+        : Flux.from(work)
+            .doOnComplete(() -> outcome.accept(null, null))
+            .doOnError(error -> outcome.accept(null, error))
+            .doOnCancel(() -> outcome.accept(null, new CancellationException()));
+  }
+
+  /** How to charge one subscription. */
+  private static Function<ContextView, Outcome> charge(
       Rules rules, LimitedMethod method, MethodInvocation invocation) {
     LimitedRequest callers = CurrentRequest.of(invocation);
     // Expressions run on the caller's thread, unless only the subscriber knows the client.
     Call early = method.readsIp() && callers == null ? null : method.callFor(invocation, callers);
-    return Mono.deferContextual(
-        context -> {
-          LimitedRequest request = context.getOrDefault(LimitedRequest.ATTRIBUTE, callers);
-          Ticket ticket =
-              rules.acquire(
-                  method.limiter, early == null ? method.callFor(invocation, request) : early);
-          Outcome outcome = new Outcome(ticket, request, invocation);
-          if (ticket.isDone()) {
-            return Mono.just(outcome);
-          }
-          // Leaves the threads that deliver verdicts, for one as free to block as the subscriber's.
-          return Mono.fromFuture(ticket.future())
-              .publishOn(mayBlock() ? Schedulers.boundedElastic() : Schedulers.parallel())
-              .map(verdict -> outcome);
-        });
+    return context -> {
+      LimitedRequest request = context.getOrDefault(LimitedRequest.ATTRIBUTE, callers);
+      Call call = early == null ? method.callFor(invocation, request) : early;
+      return new Outcome(rules.acquire(method.limiter, call), request, invocation);
+    };
+  }
+
+  private static Mono<Verdict> verdict(Ticket ticket) {
+    // Leaves the threads that deliver verdicts, for one as free to block as the subscriber's.
+    return ticket.isDone()
+        ? Mono.just(ticket.verdict())
+        : Mono.fromFuture(ticket.future())
+            .publishOn(mayBlock() ? Schedulers.boundedElastic() : Schedulers.parallel());
   }
 
   private static Publisher<?> run(

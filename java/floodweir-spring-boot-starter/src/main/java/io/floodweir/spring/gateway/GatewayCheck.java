@@ -76,6 +76,11 @@ final class GatewayCheck implements SmartInitializingSingleton, RulesGuard {
           "floodweir.limiters.gateway takes no plans or cost, as each route gives its own figures."
               + " Remove them, and use the route's requested-tokens, or a rule with plans.");
     }
+    if (gateway.limits().stream().anyMatch(limit -> limit.startsWith("concurrent"))) {
+      throw new IllegalStateException(
+          "floodweir.limiters.gateway takes no `concurrent` limit, as each route gives its own"
+              + " figures. Use the route's redis-rate-limiter.concurrent, or a rule.");
+    }
     if (!gateway.shared() && !"local".equals(gateway.settings().get("scope"))) {
       throw new IllegalStateException(
           "Gateway's redis-rate-limiter holds across all instances, but Floodweir has no Redis."

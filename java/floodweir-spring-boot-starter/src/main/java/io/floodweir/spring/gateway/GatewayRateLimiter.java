@@ -16,7 +16,6 @@ import org.springframework.cloud.gateway.route.RouteDefinitionRouteLocator;
 import org.springframework.cloud.gateway.support.ConfigurationService;
 import reactor.core.publisher.Mono;
 import reactor.core.scheduler.Schedulers;
-import reactor.util.context.ContextView;
 
 /**
  * Takes the place of Gateway's {@code RedisRateLimiter}, and reads the same route arguments. Every
@@ -132,19 +131,23 @@ public final class GatewayRateLimiter extends AbstractRateLimiter<RouteLimit> {
     String key = routeId.replace("%", "%25").replace(":", "%3A") + filter + ':' + id;
     return Mono.deferContextual(
         context -> {
+          LimitedRequest request = context.getOrDefault(LimitedRequest.ATTRIBUTE, null);
+          if (request == null && limit.getConcurrent() != null) {
+            throw new IllegalStateException(
+                "The route '%s' has %s.concurrent, which needs the starter's own floodweirWebFilter."
+                    .formatted(routeId, ARGUMENTS));
+          }
           Ticket ticket = rules.acquire(LIMITER, limit.callFor(key));
-          return verdictOf(ticket)
-              .doOnNext(verdict -> endWithResponse(ticket, context))
-              .map(verdict -> respond(limit, verdict));
+          Mono<Response> response = verdictOf(ticket).map(verdict -> respond(limit, verdict));
+          if (request == null) {
+            return response.doFinally(signal -> ticket.close());
+          }
+          // Before the verdict, as the client may leave just as a permit comes.
+          if (ticket.isOpen()) {
+            request.endWithResponse(ticket);
+          }
+          return response;
         });
-  }
-
-  private static void endWithResponse(Ticket ticket, ContextView context) {
-    if (ticket.isOpen()) {
-      context
-          .<LimitedRequest>getOrEmpty(LimitedRequest.ATTRIBUTE)
-          .ifPresentOrElse(request -> request.endWithResponse(ticket), ticket::close);
-    }
   }
 
   private static Mono<Verdict> verdictOf(Ticket ticket) {

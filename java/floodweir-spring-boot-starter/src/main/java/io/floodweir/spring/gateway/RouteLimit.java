@@ -8,6 +8,7 @@ public final class RouteLimit {
   private long replenishRate;
   private long burstCapacity = 1;
   private long requestedTokens = 1;
+  private Long concurrent;
 
   /** A limit that needs at least its replenish rate set. */
   public RouteLimit() {}
@@ -42,14 +43,27 @@ public final class RouteLimit {
     return this;
   }
 
+  /** The most requests that a key can have in flight, or null for any number. */
+  public Long getConcurrent() {
+    return concurrent;
+  }
+
+  public RouteLimit setConcurrent(Long concurrent) {
+    this.concurrent = concurrent;
+    return this;
+  }
+
   void validate(String route) {
     try {
       if (replenishRate < 1 || burstCapacity < 0 || requestedTokens < 1) {
         throw new IllegalArgumentException(
             "replenish-rate and requested-tokens must be at least 1, and burst-capacity at least 0");
       }
-      Limit.parse(spelling());
-    } catch (IllegalArgumentException e) {
+      Limit.parse(rate());
+      if (concurrent != null) {
+        Limit.parse(permits());
+      }
+    } catch (IllegalArgumentException | ArithmeticException e) {
       throw new IllegalStateException(
           "The redis-rate-limiter of the route '" + route + "': " + e.getMessage(), e);
     }
@@ -59,11 +73,16 @@ public final class RouteLimit {
   Call callFor(String key) {
     return new Call(key)
         .refundable(false)
-        .limit(spelling())
+        .limit(concurrent == null ? rate() : rate() + ", " + permits())
         .cost(burstCapacity == 0 ? 2 : requestedTokens);
   }
 
-  private String spelling() {
+  // A request takes as many permits as its cost.
+  private String permits() {
+    return "concurrent " + Math.multiplyExact(concurrent, requestedTokens);
+  }
+
+  private String rate() {
     return replenishRate + "/s burst " + Math.max(1, burstCapacity);
   }
 }

@@ -2,22 +2,33 @@ package io.floodweir.spring.reactive;
 
 import io.floodweir.spring.RateLimitAttributes;
 import io.floodweir.spring.request.LimitedRequest;
+import io.floodweir.spring.request.ServerConnection;
+import io.floodweir.spring.request.UpgradedConnections;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Supplier;
 import org.reactivestreams.Publisher;
 import org.springframework.core.io.buffer.DataBuffer;
 import org.springframework.http.HttpStatus;
 import org.springframework.http.HttpStatusCode;
+import org.springframework.http.server.reactive.ServerHttpResponse;
 import org.springframework.http.server.reactive.ServerHttpResponseDecorator;
 import org.springframework.web.server.ServerWebExchange;
+import org.springframework.web.server.WebFilterChain;
 import reactor.core.publisher.Flux;
 import reactor.core.publisher.Mono;
-import reactor.core.publisher.SignalType;
+import reactor.util.context.ContextView;
 
 /** Ends an exchange's tickets with its response. */
 final class Completion {
   private final LimitedRequest limited;
   private final ServerWebExchange exchange;
   private final boolean mayHaveCost;
+  private final AtomicBoolean ended = new AtomicBoolean();
+
+  /** Null unless the request asks for an upgrade. */
+  private final ServerConnection connection;
+
   private volatile boolean cutShort;
 
   /** {@code mayHaveCost} says that a rule may wait for the handler's actual cost. */
@@ -25,6 +36,7 @@ final class Completion {
     this.limited = limited;
     this.exchange = exchange;
     this.mayHaveCost = mayHaveCost;
+    connection = ReactiveRequests.connectionToUpgrade(exchange.getRequest());
   }
 
   static int status(ServerWebExchange exchange) {
@@ -32,35 +44,58 @@ final class Completion {
     return status == null ? HttpStatus.OK.value() : status.value();
   }
 
-  ServerWebExchange exchangeToPass() {
+  private ServerWebExchange exchangeToPass() {
     return mayHaveCost ? exchange.mutate().response(new WatchedBody()).build() : exchange;
   }
 
-  /** Does nothing for an error, which is for {@link #endOnceAnswered}. */
-  void end(SignalType signal) {
-    if (signal == SignalType.CANCEL) {
+  /** Runs the filters that follow, and ends the tickets however that turns out. */
+  Mono<Void> around(WebFilterChain chain, ContextView context) {
+    return Mono.defer(() -> chain.filter(exchangeToPass()))
+        // Not in doFinally, by when a servlet server may have recycled the request.
+        .doOnSuccess(nothing -> end(status(exchange), isUpgraded()))
+        .doOnError(error -> endOnceAnswered(ExchangeEnd.in(context)))
+        .doOnCancel(this::endCutShort);
+  }
+
+  private boolean isUpgraded() {
+    return connection != null && connection.upgraded().getAsBoolean();
+  }
+
+  private void endCutShort() {
+    if (!ended.get()) {
       cutShort = true;
-      end(exchange.getResponse().isCommitted() ? status(exchange) : LimitedRequest.UNKNOWN_STATUS);
-    } else if (signal == SignalType.ON_COMPLETE) {
-      end(status(exchange));
+      boolean hasStatus = exchange.getResponse().isCommitted();
+      end(hasStatus ? status(exchange) : LimitedRequest.UNKNOWN_STATUS, false);
     }
   }
 
   /** An error has no status until an exception handler, outside all filters, has answered it. */
-  void endOnceAnswered() {
-    if (exchange.getResponse().isCommitted()) {
-      cutShort = true;
-      end(status(exchange));
+  private void endOnceAnswered(CompletableFuture<Void> exchangeEnd) {
+    ServerHttpResponse response = exchange.getResponse();
+    if (response.isCommitted()) {
+      endCutShort();
+    } else if (exchangeEnd != null && limited.holdsPermits()) {
+      // The client may leave before anything is committed.
+      exchangeEnd.thenRun(
+          () ->
+              end(
+                  response.isCommitted() ? status(exchange) : LimitedRequest.UNKNOWN_STATUS,
+                  false));
     } else {
-      exchange.getResponse().beforeCommit(() -> Mono.fromRunnable(() -> end(status(exchange))));
+      response.beforeCommit(() -> Mono.fromRunnable(() -> end(status(exchange), false)));
     }
   }
 
-  private void end(int status) {
+  private void end(int status, boolean isUpgraded) {
+    if (ended.getAndSet(true)) {
+      return;
+    }
     Object failed = exchange.getAttribute(RateLimitAttributes.AUTHENTICATION_FAILED);
     int counted = LimitedRequest.countedStatus(status, failed);
     Supplier<Object> cost = () -> exchange.getAttribute(RateLimitAttributes.ACTUAL_COST);
-    if (mayHaveCost && cutShort) {
+    if (isUpgraded && limited.holdsPermits()) {
+      UpgradedConnections.onClose(connection, limited.endLater(counted, cost.get()));
+    } else if (mayHaveCost && cutShort) {
       limited.endOnceCostIsKnown(counted, cost);
     } else {
       limited.end(counted, cost.get());

@@ -84,6 +84,11 @@ public final class FloodweirReactiveAutoConfiguration {
   }
 
   @Bean
+  ExchangeEnd floodweirExchangeEnd() {
+    return new ExchangeEnd();
+  }
+
+  @Bean
   RouteGuard floodweirRouteGuard(Rules rules, ListableBeanFactory beans) {
     return new RouteGuard(
         rules::describe,

@@ -17,6 +17,7 @@ import org.springframework.web.server.ServerWebExchange;
 import org.springframework.web.server.WebFilter;
 import org.springframework.web.server.WebFilterChain;
 import reactor.core.publisher.Mono;
+import reactor.core.publisher.SignalType;
 
 /** Begins a request's ticket just before Spring Security, and ends it with the response. */
 final class RateLimitWebFilter implements WebFilter, Ordered {
@@ -114,9 +115,18 @@ final class RateLimitWebFilter implements WebFilter, Ordered {
     LimitedRequest limited = new LimitedRequest(ticket, rules, described, exchange::getAttribute);
     exchange.getAttributes().put(LimitedRequest.ATTRIBUTE, limited);
     exchange.getAttributes().put(RateLimitAttributes.CLIENT_ADDRESS, limited.clientAddress());
-    return setup
-        .gate()
-        .pass(ticket, exchange, admitted -> handle(ticket, limited, admitted, chain));
+    Mono<Void> passed =
+        setup.gate().pass(ticket, exchange, admitted -> handle(ticket, limited, admitted, chain));
+    if (!ticket.isOpen()) {
+      return passed;
+    }
+    // The client may leave just as its permit comes, so that no handler ever takes it over.
+    return passed.doFinally(
+        signal -> {
+          if (signal == SignalType.CANCEL) {
+            limited.releaseUnlessEnded();
+          }
+        });
   }
 
   private Mono<Void> handle(
@@ -124,13 +134,8 @@ final class RateLimitWebFilter implements WebFilter, Ordered {
     Completion completion =
         new Completion(limited, exchange, ticket.isOpen() && !rules.needs().attrs().isEmpty());
     setup.gate().load().requestStarted();
-    return Mono.defer(() -> chain.filter(completion.exchangeToPass()))
-        .doOnError(error -> completion.endOnceAnswered())
-        .doFinally(
-            signal -> {
-              completion.end(signal);
-              setup.gate().load().requestEnded();
-            })
+    return Mono.deferContextual(context -> completion.around(chain, context))
+        .doFinally(signal -> setup.gate().load().requestEnded())
         .contextWrite(context -> context.put(LimitedRequest.ATTRIBUTE, limited));
   }
 }

@@ -5,6 +5,7 @@ import io.floodweir.Needs;
 import io.floodweir.Request;
 import io.floodweir.spring.identity.Passwords;
 import io.floodweir.spring.request.Received;
+import io.floodweir.spring.request.ServerConnection;
 import java.util.List;
 import org.springframework.http.HttpHeaders;
 import org.springframework.http.server.reactive.AbstractServerHttpRequest;
@@ -50,6 +51,14 @@ final class ReactiveRequests {
       resolved = resolved.then(Mono.defer(() -> resolver.resolve(exchange, identity)));
     }
     return resolved.thenReturn(identity);
+  }
+
+  /** The connection of a request that asks for an upgrade, or else null. */
+  static ServerConnection connectionToUpgrade(ServerHttpRequest request) {
+    String upgrade = request.getHeaders().getFirst(HttpHeaders.UPGRADE);
+    return ServerConnection.mayUpgrade(request.getMethod().name(), upgrade)
+        ? ServerConnection.of(nativeRequest(request))
+        : null;
   }
 
   private static Object nativeRequest(ServerHttpRequest request) {

@@ -70,25 +70,57 @@ public final class LimitedRequest {
     return authenticationFailed == null ? status : UNAUTHORIZED;
   }
 
+  /** Whether any of its tickets holds permits. */
+  public synchronized boolean holdsPermits() {
+    return ticket.holdsPermits()
+        || !calls.isEmpty() && calls.stream().anyMatch(Ticket::holdsPermits);
+  }
+
+  /** Releases the permits of a request that will have no response. */
+  public synchronized void releaseUnlessEnded() {
+    if (status == NOT_ENDED) {
+      ticket.release();
+    }
+  }
+
   /** Ends every ticket. {@code actualCost} is the attribute's value, or null. */
   public void end(int status, Object actualCost) {
     endCalls(status);
     ActualCosts.end(ticket, status, actualCost);
   }
 
-  /** As {@link #end}, for a response that was cut short, whose handler may still be counting. */
+  /** As {@link #end}, but the tickets end only when the result is run. */
+  public Runnable endLater(int status, Object actualCost) {
+    List<Ticket> taken = takeCalls(status);
+    Ticket own = ticket;
+    return () -> {
+      taken.forEach(call -> call.end(status));
+      ActualCosts.end(own, status, actualCost);
+    };
+  }
+
+  /**
+   * As {@link #end}, for a response that was cut short, whose handler may still be counting. The
+   * permits return at once.
+   */
   public void endOnceCostIsKnown(int status, Supplier<Object> actualCost) {
     endCalls(status);
+    ticket.release();
     if (ticket.isOpen()) {
       ActualCosts.endOnceKnown(ticket, status, actualCost);
     }
   }
 
-  private synchronized void endCalls(int status) {
-    this.status = status;
-    for (Ticket call : calls) {
+  private void endCalls(int status) {
+    for (Ticket call : takeCalls(status)) {
       call.end(status);
     }
+  }
+
+  private synchronized List<Ticket> takeCalls(int status) {
+    this.status = status;
+    List<Ticket> taken = calls;
     calls = List.of();
+    return taken;
   }
 }

@@ -24,10 +24,10 @@ import reactor.netty.http.server.HttpServerRequest;
  * <p>Each server has a class of its own, as the others may be absent.
  */
 public final class Received {
-  private static final boolean SERVLETS = has("jakarta.servlet.http.HttpServletRequest");
-  private static final boolean NETTY = has("reactor.netty.http.server.HttpServerRequest");
-  private static final boolean JETTY = has("org.eclipse.jetty.server.Request");
-  private static final boolean UNDERTOW = has("io.undertow.server.HttpServerExchange");
+  static final boolean SERVLETS = has("jakarta.servlet.http.HttpServletRequest");
+  static final boolean NETTY = has("reactor.netty.http.server.HttpServerRequest");
+  static final boolean JETTY = has("org.eclipse.jetty.server.Request");
+  static final boolean UNDERTOW = has("io.undertow.server.HttpServerExchange");
 
   private Received() {}
 
@@ -61,11 +61,11 @@ public final class Received {
     }
   }
 
-  private static boolean has(String className) {
+  static boolean has(String className) {
     return ClassUtils.isPresent(className, Received.class.getClassLoader());
   }
 
-  private static final class Servlet {
+  static final class Servlet {
     static Object unwrap(Object received) {
       return received instanceof ServletRequestWrapper wrapper
           ? unwrap(wrapper.getRequest())
@@ -76,7 +76,7 @@ public final class Received {
       if (!(unwrap(received) instanceof HttpServletRequest request)) {
         return false;
       }
-      if (UNDERTOW && UndertowServlet.describe(request, headers, described)) {
+      if (UNDERTOW && Undertow.describe(UndertowServlet.unwrap(request), headers, described)) {
         return true;
       }
       SocketView socket = (SocketView) request.getAttribute(SocketView.ATTRIBUTE);
@@ -116,24 +116,29 @@ public final class Received {
     }
   }
 
-  private static final class Jetty {
+  static final class Jetty {
     /** Each version of the servlet API has its own {@code ServletApiRequest}, with this getter. */
     private static final ClassValue<Method> CORE_REQUEST =
         new ClassValue<>() {
           @Override
           protected Method computeValue(Class<?> type) {
             return type.getName().startsWith("org.eclipse.jetty.")
+                    && !org.eclipse.jetty.server.Request.class.isAssignableFrom(type)
                 ? ClassUtils.getMethod(type, "getRequest")
                 : null;
           }
         };
 
-    static boolean setPeer(Object request, Request described) {
+    /** The core request behind one of Jetty's servlet requests, or else the argument. */
+    static Object unwrap(Object request) {
       Method getter = CORE_REQUEST.get(request.getClass());
-      if (getter == null) {
+      return getter == null ? request : ReflectionUtils.invokeMethod(getter, request);
+    }
+
+    static boolean setPeer(Object request, Request described) {
+      if (!(unwrap(request) instanceof org.eclipse.jetty.server.Request core)) {
         return false;
       }
-      var core = (org.eclipse.jetty.server.Request) ReflectionUtils.invokeMethod(getter, request);
       EndPoint socket = core.getConnectionMetaData().getConnection().getEndPoint();
       Received.setPeer(described, socket.getRemoteSocketAddress());
       return true;
@@ -152,11 +157,12 @@ public final class Received {
   }
 
   /** It goes by name, as Undertow may be there without its servlets. */
-  private static final class UndertowServlet {
-    static boolean describe(Object received, List<String> headers, Request described) {
+  static final class UndertowServlet {
+    /** The exchange behind one of Undertow's servlet requests, or else the argument. */
+    static Object unwrap(Object received) {
       return received.getClass().getName().equals("io.undertow.servlet.spec.HttpServletRequestImpl")
-          && Undertow.describe(
-              ((HttpServletRequestImpl) received).getExchange(), headers, described);
+          ? ((HttpServletRequestImpl) received).getExchange()
+          : received;
     }
   }
 }

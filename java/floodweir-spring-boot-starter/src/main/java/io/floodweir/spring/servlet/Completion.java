@@ -30,16 +30,20 @@ final class Completion implements AsyncListener {
   /** Kept here, as the server recycles a request whose client has gone. */
   private volatile Object cost;
 
-  /** {@code mayHaveCost} says that a rule may wait for the handler's actual cost. */
+  /**
+   * {@code mayHaveCost} says that a rule may wait for the handler's actual cost, and {@code
+   * mayHoldPermits} that the request has permits or may yet take some.
+   */
   Completion(
       LimitedRequest limited,
       HttpServletRequest request,
       HttpServletResponse response,
       boolean mayHaveCost,
+      boolean mayHoldPermits,
       RequestLoad load) {
     this.limited = limited;
     this.request = mayHaveCost ? new CostKeeper(request) : request;
-    this.response = mayHaveCost ? new WatchedBody(response) : response;
+    this.response = mayHaveCost || mayHoldPermits ? new WatchedBody(response) : response;
     this.mayHaveCost = mayHaveCost;
     this.load = load;
     load.requestStarted();
@@ -48,8 +52,8 @@ final class Completion implements AsyncListener {
   /** {@code returned} is false if the filters threw. */
   void afterFilters(boolean returned) {
     if (returned && request.isAsyncStarted()) {
-      request.getAsyncContext().addListener(this);
       isAsync = true;
+      request.getAsyncContext().addListener(this);
       if (cutShort) {
         end(response.getStatus());
       }
@@ -65,12 +69,17 @@ final class Completion implements AsyncListener {
     Object failed = request.getAttribute(RateLimitAttributes.AUTHENTICATION_FAILED);
     int counted = LimitedRequest.countedStatus(status, failed);
     Object known = mayHaveCost ? request.getAttribute(RateLimitAttributes.ACTUAL_COST) : null;
-    if (mayHaveCost && isAsync && cutShort) {
-      limited.endOnceCostIsKnown(counted, () -> cost == null ? known : cost);
-    } else {
-      limited.end(counted, known);
+    try {
+      if (mayHaveCost && isAsync && cutShort) {
+        limited.endOnceCostIsKnown(counted, () -> cost == null ? known : cost);
+      } else if (!isAsync && limited.holdsPermits()) {
+        AfterFilters.whenOver(request, status, limited.endLater(counted, known));
+      } else {
+        limited.end(counted, known);
+      }
+    } finally {
+      load.requestEnded();
     }
-    load.requestEnded();
   }
 
   /** Not every server goes on to complete a response whose client has gone. */

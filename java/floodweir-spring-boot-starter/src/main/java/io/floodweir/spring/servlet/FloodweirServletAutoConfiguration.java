@@ -86,6 +86,11 @@ public final class FloodweirServletAutoConfiguration {
   }
 
   @Bean
+  AfterFilters floodweirRequestListener() {
+    return new AfterFilters();
+  }
+
+  @Bean
   RouteGuard floodweirRouteGuard(
       Rules rules, ObjectProvider<Routes> routes, ListableBeanFactory beans) {
     return new RouteGuard(

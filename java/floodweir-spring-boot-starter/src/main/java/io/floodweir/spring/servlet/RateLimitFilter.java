@@ -52,8 +52,9 @@ final class RateLimitFilter implements Filter {
       return;
     }
     boolean mayHaveCost = ticket.isOpen() && !rules.needs().attrs().isEmpty();
+    boolean mayHoldPermits = ticket.holdsPermits() || ticket.needsIdentity();
     Completion completion =
-        new Completion(limited, passed, response, mayHaveCost, setup.gate().load());
+        new Completion(limited, passed, response, mayHaveCost, mayHoldPermits, setup.gate().load());
     boolean returned = false;
     try {
       if (ticket.needsIdentity()) {

@@ -1,5 +1,6 @@
 package io.floodweir.spring.gateway;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import static org.awaitility.Awaitility.await;
@@ -11,12 +12,16 @@ import io.floodweir.spring.ConditionalOnFloodweir;
 import io.floodweir.spring.RulesReloader;
 import io.floodweir.spring.support.Feature;
 import io.floodweir.spring.support.Manual;
+import io.floodweir.spring.support.Permits;
 import io.floodweir.spring.support.RedisServer;
 import io.floodweir.spring.support.Reply;
 import io.floodweir.spring.support.Stack;
 import io.floodweir.spring.support.TestApp;
 import java.io.IOException;
+import java.net.InetAddress;
 import java.net.InetSocketAddress;
+import java.net.ServerSocket;
+import java.net.Socket;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
@@ -244,6 +249,53 @@ class GatewayTest {
         assertThat(passed("/two", "ann", one, other)).isEqualTo(10);
         assertThat(passed("/free", "ann", one, other)).isEqualTo(24);
       }
+    }
+  }
+
+  @Test
+  void aRouteHoldsItsPermitsForTheRoutedExchange() throws IOException {
+    String yaml =
+        """
+        spring.cloud.gateway.server.webflux.routes:
+          - id: exports
+            uri: ${slow}
+            predicates: [Path=/**]
+            filters:
+              - name: RequestRateLimiter
+                args:
+                  redis-rate-limiter: {replenish-rate: 1, burst-capacity: 99, requested-tokens: 3, concurrent: 1}
+        """;
+    byte[] request = "GET / HTTP/1.1\r\nHost: x\r\nClient: ann\r\n\r\n".getBytes(UTF_8);
+    byte[] head =
+        "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\na".getBytes(UTF_8);
+    try (ServerSocket slow = new ServerSocket(0, 1, InetAddress.getLoopbackAddress());
+        TestApp app =
+            gateway(yaml, LOCAL, "slow=http://127.0.0.1:" + slow.getLocalPort()).start()) {
+      slow.setSoTimeout(60_000);
+      Permits permits = new Permits(app.bean(Rules.class));
+      for (boolean clientLeaves : List.of(false, true)) {
+        try (Socket client = new Socket("127.0.0.1", app.port())) {
+          client.getOutputStream().write(request);
+          try (Socket routed = slow.accept()) {
+            assertThat(routed.getInputStream().read()).isEqualTo('G');
+            routed.getOutputStream().write(head);
+            assertThat(new String(client.getInputStream().readNBytes(12), UTF_8)).endsWith("200");
+            assertThat(permits.held()).isEqualTo(3);
+            assertThat(app.get("/", "Client", "ann").status()).isEqualTo(429);
+            if (clientLeaves) {
+              client.shutdownOutput();
+            } else {
+              routed.getOutputStream().write('b');
+            }
+            permits.awaitHeld(0);
+          }
+        }
+      }
+      assertThatThrownBy(
+              () ->
+                  app.bean(RulesReloader.class)
+                      .reload("floodweir.limiters.gateway: {limit: concurrent 5, scope: local}"))
+          .hasMessageContaining("redis-rate-limiter.concurrent");
     }
   }
 
