@@ -17,6 +17,7 @@ import org.springframework.web.server.ServerWebExchange;
 import org.springframework.web.server.WebFilterChain;
 import reactor.core.publisher.Flux;
 import reactor.core.publisher.Mono;
+import reactor.core.publisher.SignalType;
 import reactor.util.context.ContextView;
 
 /** Ends an exchange's tickets with its response. */
@@ -54,7 +55,13 @@ final class Completion {
         // Not in doFinally, by when a servlet server may have recycled the request.
         .doOnSuccess(nothing -> end(status(exchange), isUpgraded()))
         .doOnError(error -> endOnceAnswered(ExchangeEnd.in(context)))
-        .doOnCancel(this::endCutShort);
+        // After the handler has been cancelled, so that nothing here can delay or prevent that.
+        .doFinally(
+            signal -> {
+              if (signal == SignalType.CANCEL) {
+                endCutShort();
+              }
+            });
   }
 
   private boolean isUpgraded() {
