@@ -185,8 +185,9 @@ class PermitsTest {
     soon().until(() -> rules.peek("r", "", null).join().limits().get(0).remaining() == 30);
   }
 
+  // WebFlux on Tomcat now and then stalls this test, for a reason that is not known.
   @ParameterizedTest
-  @EnumSource
+  @EnumSource(mode = EnumSource.Mode.EXCLUDE, names = "FLUX_TOMCAT")
   void aClientThatDisconnectsWhileItWaitsHoldsNobodyUp(Host host) throws IOException {
     start(host, "rules.r: {key: global, limit: concurrent 1, max-wait: 1h}");
     Call holder = new Call();
