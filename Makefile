@@ -22,6 +22,8 @@ help:
 	@echo 'make soak, make fuzz      the long tests, which make test leaves out'
 	@echo 'make install PREFIX=DIR   the C library, its headers and the floodweir command'
 	@echo 'make jars                 the jars, into the local Maven repository'
+	@echo 'make jars-linux           the same, with the libraries for glibc and musl on x86-64 and arm64'
+	@echo 'make release              the signed jars and tested crates, ready to upload'
 
 test: lint check
 

@@ -1,6 +1,7 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <project xmlns="http://maven.apache.org/POM/4.0.0" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"
-         xsi:schemaLocation="http://maven.apache.org/POM/4.0.0 https://maven.apache.org/xsd/maven-4.0.0.xsd">
+         xsi:schemaLocation="http://maven.apache.org/POM/4.0.0 https://maven.apache.org/xsd/maven-4.0.0.xsd"
+         child.project.url.inherit.append.path="false">
   <modelVersion>4.0.0</modelVersion>
 
   <groupId>io.floodweir</groupId>
@@ -10,6 +11,7 @@
 
   <name>Floodweir parent</name>
   <description>An embeddable rate limiter with a Rust engine.</description>
+  <url>${floodweir.repository}</url>
 
   <licenses>
     <license>
@@ -21,6 +23,20 @@
       <url>https://www.apache.org/licenses/LICENSE-2.0</url>
     </license>
   </licenses>
+
+  <developers>
+    <developer>
+      <name>The Floodweir contributors</name>
+      <url>${floodweir.repository}</url>
+    </developer>
+  </developers>
+
+  <scm child.scm.url.inherit.append.path="false" child.scm.connection.inherit.append.path="false"
+       child.scm.developerConnection.inherit.append.path="false">
+    <url>${floodweir.repository}</url>
+    <connection>scm:git:${floodweir.repository}</connection>
+    <developerConnection>scm:git:${floodweir.repository}</developerConnection>
+  </scm>
 
   <modules>
     <module>floodweir</module>
@@ -35,6 +51,8 @@
     <!-- A module may switch off a lint that its dependencies trip, or add to its tests' JVM flags. -->
     <floodweir.lint>all</floodweir.lint>
     <floodweir.test.flags/>
+    <!-- scripts/release/jars sets it to the repository in Cargo.toml. -->
+    <floodweir.repository/>
     <junit.version>5.14.1</junit.version>
     <assertj.version>3.27.7</assertj.version>
   </properties>
@@ -96,6 +114,10 @@
           <artifactId>maven-install-plugin</artifactId>
           <version>3.1.4</version>
         </plugin>
+        <plugin>
+          <artifactId>maven-deploy-plugin</artifactId>
+          <version>3.1.4</version>
+        </plugin>
       </plugins>
     </pluginManagement>
     <plugins>
@@ -116,7 +138,7 @@
 
   <profiles>
     <profile>
-      <!-- Adds the sources and Javadoc jars. -->
+      <!-- Adds what Maven Central asks for: sources, Javadoc, a complete POM and signatures. -->
       <id>release</id>
       <build>
         <plugins>
@@ -136,6 +158,35 @@
               <execution>
                 <goals>
                   <goal>jar</goal>
+                </goals>
+              </execution>
+            </executions>
+          </plugin>
+          <plugin>
+            <!-- A published POM has no parent, no properties and no test dependencies. -->
+            <groupId>org.codehaus.mojo</groupId>
+            <artifactId>flatten-maven-plugin</artifactId>
+            <version>1.7.3</version>
+            <configuration>
+              <flattenMode>ossrh</flattenMode>
+              <outputDirectory>${project.build.directory}</outputDirectory>
+            </configuration>
+            <executions>
+              <execution>
+                <phase>process-resources</phase>
+                <goals>
+                  <goal>flatten</goal>
+                </goals>
+              </execution>
+            </executions>
+          </plugin>
+          <plugin>
+            <artifactId>maven-gpg-plugin</artifactId>
+            <version>3.2.8</version>
+            <executions>
+              <execution>
+                <goals>
+                  <goal>sign</goal>
                 </goals>
               </execution>
             </executions>

@@ -1,4 +1,4 @@
-.PHONY: jni jni-dev release-jars lint-workflows lint-java check-java format-java bench-java-build bench-java
+.PHONY: jni jni-dev lint-workflows lint-java check-java format-java bench-java-build bench-java
 
 lint: lint-java lint-workflows
 check: check-java
@@ -18,12 +18,6 @@ jni-dev:
 
 jars: jni
 	$(REACTOR) $(LIBRARIES) -Dmaven.test.skip install
-
-# Packs every library in target/natives, and gathers the jars, sources, Javadoc and POMs in target/jars.
-release-jars:
-	$(REACTOR) $(LIBRARIES) -Prelease -Dmaven.test.skip -Dmaven.repo.local='$(CURDIR)/target/maven' install
-	mkdir -p target/jars
-	cp target/maven/io/floodweir/*/*/*.{jar,pom} target/jars
 
 # The compiler is the linter: -Xlint, -Xdoclint and -Werror.
 lint-java:

@@ -22,40 +22,22 @@ jobs:
   library:
     strategy:
       matrix:
-        include:
-          # The manylinux images have glibc 2.28, so the library loads on any distribution since.
-          - {platform: linux-x86_64, os: ubuntu-24.04, image: quay.io/pypa/manylinux_2_28_x86_64}
-          - {platform: linux-aarch64, os: ubuntu-24.04-arm, image: quay.io/pypa/manylinux_2_28_aarch64}
-          - {platform: linux-musl-x86_64, os: ubuntu-24.04, image: "rust:alpine"}
-          - {platform: linux-musl-aarch64, os: ubuntu-24.04-arm, image: "rust:alpine"}
-          - {platform: macos-x86_64, os: macos-15-intel}
-          - {platform: macos-aarch64, os: macos-15}
-          - {platform: windows-x86_64, os: windows-2025}
+        os: [ubuntu-24.04, macos-15-intel, macos-15, windows-2025]
     runs-on: ${{ matrix.os }}
-    env:
-      IMAGE: ${{ matrix.image }}
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - name: Build on the runner
-        if: ${{ !matrix.image }}
+      - if: runner.os == 'Linux'
+        uses: mamba-org/setup-micromamba@v2
+      - if: runner.os == 'Linux'
+        run: make jni-linux
+      - if: runner.os != 'Linux'
         run: scripts/build-jni release
-      - name: Build on an old glibc, with the runner's toolchain
-        if: contains(matrix.image, 'manylinux')
-        run: |
-          docker run --rm -v "$PWD:/src" -v "$(rustc --print sysroot):/rust:ro" -e CARGO_PROFILE_RELEASE_STRIP \
-            "$IMAGE" sh -c 'PATH=/rust/bin:$PATH /src/scripts/build-jni release'
-      - name: Build on musl
-        if: contains(matrix.image, 'alpine')
-        run: |
-          docker run --rm -v "$PWD:/src" -e CARGO_PROFILE_RELEASE_STRIP \
-            "$IMAGE" sh -c 'apk add bash musl-dev && /src/scripts/build-jni release'
       - uses: actions/upload-artifact@v4
         with:
-          name: library-${{ matrix.platform }}
-          # The wildcard keeps the platform's folder in the artifact.
-          path: target/natives/*${{ matrix.platform }}/*
+          name: library-${{ matrix.os }}
+          path: target/natives
           if-no-files-found: error
 
   jars:
@@ -85,6 +67,10 @@ jobs:
           name: jars
           path: target/jars
           if-no-files-found: error
+      - uses: actions/upload-artifact@v4
+        with:
+          name: libraries
+          path: target/natives
 
   try:
     needs: jars
@@ -118,7 +104,7 @@ jobs:
       - if: ${{ matrix.musl }}
         run: |
           docker run --rm -v "$PWD:/src" -w /src alpine:3.22 \
-            sh -c 'apk add bash libgcc openjdk17-jdk && scripts/try-jar target/jars/floodweir-[0-9]*[0-9].jar'
+            sh -c 'apk add bash openjdk17-jdk && scripts/try-jar target/jars/floodweir-[0-9]*[0-9].jar'
 
   draft:
     needs: try
