@@ -16,3 +16,4 @@ esac
 rust_target=$arch-unknown-linux-$libc
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 cross_dir=${CARGO_TARGET_DIR:-$root/target}/cross
+export ZIG_TARGET=$zig_target ZIG_GLOBAL_CACHE_DIR=$cross_dir/zig ZIG_LOCAL_CACHE_DIR=$cross_dir/zig

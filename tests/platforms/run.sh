@@ -9,7 +9,7 @@ cd "$(dirname "$0")/../.."
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-scripts/release/jars "$natives" "$work" --quiet -Dgpg.skip -Dmaven.javadoc.skip --projects '!:floodweir-spring-boot-starter'
+scripts/release/jars "$natives" "$work" --quiet -Dgpg.skip -Dmaven.javadoc.skip
 jar=$(echo "$work"/io/floodweir/floodweir/*/floodweir-*[0-9].jar)
 javac -cp "$jar" -d "$work/classes" java/floodweir/src/test/java/io/floodweir/Child.java
 
@@ -25,7 +25,7 @@ for name; do
   echo "== $platform"
   scripts/cross/cargo "$platform" test -p floodweir --test vectors --test races --test panics
 
-  PATH=$root/target/tools/cross-toolchain/bin:$PATH ZIG_TARGET=$zig_target scripts/cross/cc tests/platforms/load.c -ldl -lc -o "$work/load"
+  PATH=$root/target/tools/cross-toolchain/bin:$PATH scripts/cross/cc tests/platforms/load.c -ldl -lc -o "$work/load"
   scripts/cross/run "$platform" "$work/load" "$natives/$platform/libfloodweir_jni.so"
 
   if [ "$platform" = "linux-$(uname -m)" ]; then
