@@ -42,9 +42,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define FLOODWEIR_VERSION "0.1.0"
+#define FLOODWEIR_VERSION "0.2.0"
 #define FLOODWEIR_VERSION_MAJOR 0
-#define FLOODWEIR_VERSION_MINOR 1
+#define FLOODWEIR_VERSION_MINOR 2
 
 // The most keys that floodweir_limiter_most_denied reports.
 #define FLOODWEIR_MAX_DENIED_KEYS 64

@@ -6,7 +6,7 @@
   <parent>
     <groupId>io.floodweir</groupId>
     <artifactId>floodweir-parent</artifactId>
-    <version>0.1.0</version>
+    <version>0.2.0</version>
     <relativePath>../../java/pom.xml</relativePath>
   </parent>
 
@@ -39,7 +39,7 @@
     <dependency>
       <groupId>io.floodweir</groupId>
       <artifactId>floodweir-spring-boot-starter</artifactId>
-      <version>0.1.0</version>
+      <version>0.2.0</version>
     </dependency>
     <dependency>
       <groupId>org.springframework.boot</groupId>

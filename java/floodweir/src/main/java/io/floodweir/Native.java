@@ -11,7 +11,7 @@ import java.util.function.Consumer;
  * later} returns null if its result is not there yet, and hands it over on the Redis thread.
  */
 final class Native {
-  static final String VERSION = "0.1.0";
+  static final String VERSION = "0.2.0";
 
   static {
     NativeLoader.load();
