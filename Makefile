@@ -21,6 +21,7 @@ help:
 	@echo 'make bench                every benchmark, beside its peers'
 	@echo 'make soak, make fuzz      the long tests, which make test leaves out'
 	@echo 'make install PREFIX=DIR   the C library, its headers and the floodweir command'
+	@echo 'make install-engine       a smaller C library, without the rules and Redis'
 	@echo 'make jars                 the jars, into the local Maven repository'
 	@echo 'make jars-linux           the same, with the libraries for glibc and musl on x86-64 and arm64'
 	@echo 'make release              the signed jars and tested crates, ready to upload'

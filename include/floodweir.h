@@ -3,6 +3,8 @@
 // Linking
 //   The pkg-config package floodweir or floodweir-static; or CMake's `find_package(floodweir)` and
 //   floodweir::floodweir or floodweir::static. floodweir.hpp wraps this header for C++17.
+//   floodweir-engine and floodweir-engine-static have no rules and no Redis, and define
+//   FLOODWEIR_ENGINE_ONLY.
 //
 // Calls
 //   Arguments are the receiver, the inputs, then the outputs. Outputs are written only when the
@@ -1387,3 +1389,7 @@ enum floodweir_result floodweir_shared_pause(const struct floodweir_shared *limi
 #endif  // __cplusplus
 
 #endif  /* FLOODWEIR_H */
+
+#ifdef FLOODWEIR_ENGINE_ONLY
+#include "floodweir/engine_only.h"
+#endif

@@ -1,4 +1,4 @@
-.PHONY: header bench-c c-library c-stage install-c install-command lint-c format-c
+.PHONY: header bench-c c-library c-stage install-c install-engine install-command lint-c format-c
 .PHONY: c-server check-c check-c-programs check-c-server check-c-install
 
 lint: lint-c
@@ -31,12 +31,17 @@ c-stage: c-library
 install-c: c-library
 	ffi-c/packaging/install.sh '$(OUT)' '$(INSTALL_DIR)'
 
+install-engine:
+	cargo rustc --locked --profile $(PROFILE) -p floodweir-c --lib --crate-type cdylib,staticlib --no-default-features
+	ffi-c/packaging/install.sh '$(OUT)' '$(INSTALL_DIR)' floodweir-engine
+
 install-command:
 	cargo build --locked --profile $(PROFILE) -p floodweir-cli
 	install -d '$(INSTALL_DIR)/bin'
 	install -m 755 '$(OUT)/floodweir' '$(INSTALL_DIR)/bin'
 
 lint-c:
+	cargo clippy --locked -p floodweir-c --no-default-features -- -D warnings
 	scripts/need clang-format
 	$(C_FORMATTED) | xargs -0 clang-format --dry-run --Werror
 

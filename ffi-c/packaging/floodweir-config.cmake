@@ -1,23 +1,28 @@
-# Defines floodweir::floodweir (shared) and floodweir::static. Both serve C and C++.
-if(TARGET floodweir::floodweir)
-  return()
-endif()
+# Defines the targets of each library that is installed here. They all serve C and C++.
+#   libfloodweir:         floodweir::floodweir (shared) and floodweir::static
+#   libfloodweir-engine:  floodweir::engine (shared) and floodweir::engine-static
+function(_floodweir_import name shared static definitions)
+  get_filename_component(prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
+  if(TARGET ${shared} OR NOT EXISTS "${prefix}/lib/lib${name}.a")
+    return()
+  endif()
 
-get_filename_component(_floodweir_prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
+  add_library(${shared} SHARED IMPORTED)
+  set_target_properties(${shared} PROPERTIES
+    IMPORTED_LOCATION "${prefix}/lib/lib${name}@SONAME_END@"
+    IMPORTED_SONAME "lib${name}@SONAME_END@")
 
-add_library(floodweir::floodweir SHARED IMPORTED)
-set_target_properties(floodweir::floodweir PROPERTIES
-  IMPORTED_LOCATION "${_floodweir_prefix}/lib/@SHARED@"
-  IMPORTED_SONAME "@SONAME@")
+  add_library(${static} STATIC IMPORTED)
+  set_target_properties(${static} PROPERTIES IMPORTED_LOCATION "${prefix}/lib/lib${name}.a")
+  target_link_libraries(${static} INTERFACE @DROP_UNUSED@ @SYSTEM_LIBS@)
 
-add_library(floodweir::static STATIC IMPORTED)
-set_target_properties(floodweir::static PROPERTIES IMPORTED_LOCATION "${_floodweir_prefix}/lib/libfloodweir.a")
-target_link_libraries(floodweir::static INTERFACE @SYSTEM_LIBS@)
+  set_target_properties(${shared} ${static} PROPERTIES
+    INTERFACE_INCLUDE_DIRECTORIES "${prefix}/include"
+    INTERFACE_COMPILE_DEFINITIONS "${definitions}")
+  if(CMAKE_CXX_COMPILER_LOADED)
+    set_target_properties(${shared} ${static} PROPERTIES INTERFACE_COMPILE_FEATURES cxx_std_17)
+  endif()
+endfunction()
 
-set_target_properties(floodweir::floodweir floodweir::static PROPERTIES
-  INTERFACE_INCLUDE_DIRECTORIES "${_floodweir_prefix}/include")
-if(CMAKE_CXX_COMPILER_LOADED)
-  set_target_properties(floodweir::floodweir floodweir::static PROPERTIES INTERFACE_COMPILE_FEATURES cxx_std_17)
-endif()
-
-unset(_floodweir_prefix)
+_floodweir_import(floodweir floodweir::floodweir floodweir::static "")
+_floodweir_import(floodweir-engine floodweir::engine floodweir::engine-static FLOODWEIR_ENGINE_ONLY)

@@ -6,6 +6,7 @@
 
 #![allow(non_camel_case_types, reason = "these are the names in the header")]
 #![allow(clippy::missing_safety_doc, reason = "the header states one contract for all pointers")]
+#![cfg_attr(not(feature = "full"), allow(dead_code, reason = "some helpers serve only the rules"))]
 
 mod pointer;
 mod result;
@@ -21,21 +22,29 @@ mod report;
 mod turn;
 mod wait;
 
+mod progress;
 mod queue;
 mod strings;
 
+#[cfg(feature = "full")]
+mod lists;
+#[cfg(feature = "full")]
 mod rules;
+#[cfg(feature = "full")]
 mod shared;
 
 pub use charges::*;
 pub use clock::*;
 pub use decision::*;
 pub use limiter::*;
+pub use progress::*;
 pub use queue::*;
 pub use quota::*;
 pub use report::*;
 pub use result::*;
+#[cfg(feature = "full")]
 pub use rules::*;
+#[cfg(feature = "full")]
 pub use shared::*;
 pub use strings::*;
 pub use text::*;

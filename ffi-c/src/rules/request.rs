@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use floodweir_rules::{Call, Identity, Peer, Request};
 
+use crate::lists::{FieldList, RoleList};
 use crate::pointer::{Growable, invalid, read_growable, required};
 use crate::result::Fallible;
-use crate::strings::{FieldList, RoleList, floodweir_field, floodweir_str};
+use crate::strings::{floodweir_field, floodweir_str};
 
 /// A flag of a request: it carries a password, which is wrong unless it identifies the caller.
 pub const FLOODWEIR_REQUEST_HAS_PASSWORD: usize = 1;

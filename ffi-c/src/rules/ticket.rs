@@ -8,11 +8,13 @@ use floodweir_rules::{State, Ticket};
 use super::request::with_request;
 use super::verdict::render;
 use crate::clock::nanos;
+use crate::floodweir_state::*;
 use crate::pointer::{invalid, not_negative, required, text};
 use crate::queue::{Watch, floodweir_queue};
 use crate::result::{Fallible, fence, release};
-use crate::{floodweir_identity, floodweir_request, floodweir_result, floodweir_verdict};
-use floodweir_state::*;
+use crate::{
+    floodweir_identity, floodweir_progress, floodweir_request, floodweir_result, floodweir_verdict,
+};
 
 /// A request in progress. It may move between threads, but only one may use it at a time.
 pub struct floodweir_ticket {
@@ -40,29 +42,6 @@ fn close(ticket: Option<&mut floodweir_ticket>) -> Fallible<Ticket> {
     let ticket = required(ticket, "ticket")?;
     ticket.watch = None;
     ticket.ticket.take().ok_or_else(ended)
-}
-
-/// What a ticket is waiting for.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum floodweir_state {
-    /// Nothing: floodweir_ticket_wait gives the verdict at once.
-    FLOODWEIR_DONE = 1,
-    /// Redis, or a permit: call floodweir_ticket_watch, and poll again when that fires. It may then
-    /// be pending again.
-    FLOODWEIR_PENDING = 2,
-    /// Its turn: after `sleep_ns`, call floodweir_ticket_resume, and poll again.
-    FLOODWEIR_SLEEP = 3,
-}
-
-/// The answer of floodweir_ticket_poll.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct floodweir_progress {
-    /// What to do next.
-    pub state: floodweir_state,
-    /// With FLOODWEIR_SLEEP, for how long; else 0.
-    pub sleep_ns: u64,
 }
 
 /// Blocks until the ticket has its verdict.

@@ -10,10 +10,10 @@ use floodweir_redis::{Event, Fleet, Options};
 
 use crate::clock::nanos;
 use crate::floodweir_event_kind::{FLOODWEIR_EVENT_REDIS_DOWN, FLOODWEIR_EVENT_REDIS_UP};
+use crate::lists::FieldList;
 use crate::pointer::{Growable, required, text, utf8, write_growable};
 use crate::result::{fence, release};
 use crate::rules::show_event;
-use crate::strings::FieldList;
 use crate::{
     floodweir_credentials_provider, floodweir_event_visitor, floodweir_field, floodweir_result,
 };

@@ -7,7 +7,8 @@ trap 'rm -rf "$work"' EXIT
 trap 'echo "$0:$LINENO: failed: $BASH_COMMAND" >&2' ERR
 read -ra warnings <<<"${WARNINGS:?}"
 
-make --no-print-directory install PROFILE=dev DESTDIR="$work/a stage" PREFIX=/usr
+make --no-print-directory install-engine PROFILE=dev PREFIX="$work/engine"
+make --no-print-directory install-engine install PROFILE=dev DESTDIR="$work/a stage" PREFIX=/usr
 prefix=$work/prefix
 mv "$work/a stage/usr" "$prefix"
 cp ffi-c/tests/install/{first.*,CMakeLists.txt} docs/{c,cpp}.md "$work"
@@ -17,11 +18,16 @@ export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
 needed() { readelf --dynamic "$1" | sed -n 's/.*NEEDED.*\[\(libfloodweir.*\)\]/\1/p'; }
 
 runs_shared() {
-  [ "$(needed "$1")" = libfloodweir.so.0 ]
+  [ "$(needed "$1")" = "lib${2:-floodweir}.so.0" ]
   LD_LIBRARY_PATH=$prefix/lib "./$1"
 }
 
+has_redis() { grep -q 'redis\.call' "$1"; }
+lacks_redis() { ! has_redis "$1"; }
+
+# These programs use only the engine, so their link drops the rest.
 runs_static() {
+  lacks_redis "$1"
   [ -z "$(needed "$1")" ]
   "./$1"
 }
@@ -50,6 +56,28 @@ pkg_config_links_shared_and_static() {
   done
 }
 
+the_engine_only_library_links_by_itself() {
+  local -x PKG_CONFIG_PATH=$work/engine/lib/pkgconfig
+  local prefix=$work/engine
+  build floodweir-engine c-engine cc -std=c99 -O2 first.c
+  build floodweir-engine cpp-engine c++ -std=c++17 first.cpp
+  build floodweir-engine-static c-engine-static cc first.c
+  runs_shared c-engine floodweir-engine
+  runs_shared cpp-engine floodweir-engine
+  runs_static c-engine-static
+  has_redis "$work/prefix/lib/libfloodweir.so"
+  lacks_redis "$prefix/lib/libfloodweir-engine.so"
+}
+
+a_call_that_the_engine_lacks_does_not_compile() {
+  printf '#include <floodweir.h>\nint main(void) { floodweir_rules_free(NULL); }\n' | tee absent.cpp >absent.c
+  for source in absent.c absent.cpp; do
+    build floodweir absent cc "$source"
+    build floodweir-engine absent.o cc -c "$source" 2>errors && false
+    grep -q 'floodweir_rules_free.*no rules and no Redis' errors
+  done
+}
+
 the_archive_links_beside_another_rust_library() {
   echo '#[no_mangle] extern "C" fn other() -> usize { std::env::args().count() }' |
     rustc --crate-type staticlib -o libother.a -
@@ -63,6 +91,8 @@ cmake_links_shared_and_static() {
   for language in c cpp; do
     runs_shared cmake/$language-shared
     runs_static cmake/$language-static
+    runs_shared cmake/$language-engine-shared floodweir-engine
+    runs_static cmake/$language-engine-static
   done
 }
 
@@ -89,6 +119,7 @@ the_command_is_installed() {
 }
 
 for test in both_libraries_export_the_header_and_nothing_else pkg_config_links_shared_and_static \
+  the_engine_only_library_links_by_itself a_call_that_the_engine_lacks_does_not_compile \
   the_archive_links_beside_another_rust_library cmake_links_shared_and_static \
   the_manuals_examples_print_what_it_says the_command_is_installed; do
   $test
