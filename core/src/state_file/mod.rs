@@ -26,8 +26,7 @@ impl StateFile {
     /// Takes the file's lock, and checks that its folder can be written.
     pub fn lock(path: &Path) -> Result<Self, Error> {
         let failed = |error| cannot("write", path, &error);
-        // Replacing a link would leave what it points to behind.
-        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(failed)?;
+        let path = resolve(path).map_err(failed)?;
         if path.is_dir() {
             return Err(failed(io::Error::other("it is a folder; add a file's name")));
         }
@@ -94,6 +93,16 @@ impl StateFile {
         let draft = beside(&self.path, "new");
         let _ = fs::remove_file(&draft);
         private().create_new(true).open(&draft).map(|file| (draft, file))
+    }
+}
+
+/// Follows links, also to a file that is not there yet. Replacing a link would leave what it points to behind.
+fn resolve(path: &Path) -> io::Result<PathBuf> {
+    match (fs::canonicalize(path), fs::read_link(path)) {
+        (Err(error), Ok(target)) if error.kind() == io::ErrorKind::NotFound => {
+            resolve(&path.with_file_name(target))
+        }
+        (resolved, _) => resolved.or_else(|_| std::path::absolute(path)),
     }
 }
 
