@@ -216,9 +216,10 @@ impl Unsent {
     /// What a key has used as far as this node knows. `None` if the copy says just that.
     pub fn measure(&self, charge: &Charge<'_>, index: usize, now: u64) -> Option<Measured> {
         let mut note = self.notes.get_mut(id_of(charge.plan, charge.digest))?;
+        let anchor = charge.check.anchor.or(note.value.anchor);
         Some(note.value.with_untold(index, 1.0, now).measure_under(
             charge.plan.limits()[index],
-            charge.check.anchor,
+            anchor,
             now,
         ))
     }
