@@ -149,8 +149,11 @@ pub(crate) fn may_be_secret(part: &Part) -> bool {
     !matches!(Secrecy::of(&part.to_string()), Secrecy::None)
 }
 
-/// The key that an operator means by a label, or by a bare value for the first alternative.
-pub(crate) fn from_label(label: &str, alternatives: &[Alternative], ipv6_prefix: u8) -> Bytes {
+/// The parts of a key, with their values.
+type Parts<'l> = Vec<(Part, Cow<'l, [u8]>)>;
+
+/// Which of a key's counts a label names, and its parts. A bare value is one of the first alternative.
+fn read_label<'l>(label: &'l str, alternatives: &[Alternative]) -> (Option<u8>, Parts<'l>) {
     let named = |piece| {
         let (name, value) = str::split_once(piece, '=').unwrap_or((piece, ""));
         let part =
@@ -162,11 +165,24 @@ pub(crate) fn from_label(label: &str, alternatives: &[Alternative], ipv6_prefix:
         Some(("failed-preflights", label)) => (Some(FAILED_PREFLIGHTS), label),
         _ => (None, label),
     };
-    let parts: Option<Vec<(Part, Cow<[u8]>)>> = label.split('&').map(named).collect();
+    let parts: Option<Parts> = label.split('&').map(named).collect();
     let bare = || vec![(alternatives[0].0[0].clone(), label.as_bytes().into())];
-    let mut key = Bytes::default();
+    (count, parts.unwrap_or_else(bare))
+}
+
+/// Whether a request could have the key with this label. One that has no alternative may be counted by its address.
+pub(crate) fn is_label_of(label: &str, alternatives: &[Alternative]) -> bool {
+    let (_, parts) = read_label(label, alternatives);
+    let has_parts = |wanted: &[Part]| parts.iter().map(|(part, _)| part).eq(wanted);
+    parts.iter().all(|(part, value)| *part == Part::Global || !value.is_empty())
+        && (has_parts(&[Part::Ip]) || alternatives.iter().any(|other| has_parts(&other.0)))
+}
+
+/// The key that an operator means by a label, or by a bare value for the first alternative.
+pub(crate) fn from_label(label: &str, alternatives: &[Alternative], ipv6_prefix: u8) -> Bytes {
+    let ((count, parts), mut key) = (read_label(label, alternatives), Bytes::default());
     key.append(count.as_slice());
-    for (part, value) in parts.unwrap_or_else(bare) {
+    for (part, value) in parts {
         let value = &value[..value.len().min(MAX_VALUE)];
         match part {
             Part::Global => part.write(&[], &mut key),

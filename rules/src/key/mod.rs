@@ -10,7 +10,7 @@ mod normalize;
 use std::fmt;
 
 pub use self::label::key_label;
-pub(crate) use self::label::{LONG_SECRET, Mask, from_label, may_be_secret};
+pub(crate) use self::label::{LONG_SECRET, Mask, from_label, is_label_of, may_be_secret};
 pub(crate) use self::normalize::{normalize, trim};
 use crate::address::{Address, is_ipv4};
 use crate::buffer::Bytes;

@@ -7,7 +7,7 @@ use floodweir::backend::Pending;
 use floodweir::{Anchor, Limit};
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 
-use crate::key::{Alternative, Part, RAW, from_label, names_customer};
+use crate::key::{Alternative, Part, RAW, from_label, is_label_of, names_customer};
 use crate::state::{Rule, RulePlan, RuleSet};
 use crate::{Identity, Rules, UnknownName};
 
@@ -73,6 +73,15 @@ fn find_rule(set: &RuleSet, name: &str) -> Result<usize, UnknownName> {
     index.ok_or_else(|| UnknownName::new("rule or limiter", name, specs().map(|spec| &*spec.name)))
 }
 
+/// How the keys of an alternative are written.
+fn form_of(alternative: &Alternative) -> String {
+    let piece = |part: &Part| match part {
+        Part::Global => part.to_string(),
+        _ => format!("{part}=..."),
+    };
+    alternative.0.iter().map(piece).collect::<Vec<_>>().join("&")
+}
+
 /// The limits under which a key owes something, with their plans' ids.
 pub(super) type InUse = Vec<(Option<u32>, Limit)>;
 
@@ -115,6 +124,13 @@ impl Target {
             .map_err(AccountError::Invalid)?;
         let anchor = (!account.anchor.is_empty()).then(|| account.anchor.parse()).transpose()?;
         let spec = &target.rule().spec;
+        if !spec.is_limiter && !is_label_of(&account.key, &spec.key) {
+            let forms: Vec<_> = spec.key.iter().map(form_of).collect();
+            return Err(AccountError::Invalid(format!(
+                "{name} counts no such key; write it as {}",
+                forms.join(" or ")
+            )));
+        }
         if anchor.is_some() && !(spec.is_limiter || spec.anchor.is_some() && target.is_customer()) {
             return Err(AccountError::Invalid(format!(
                 "this key of {name} has no billing date of its own; leave the anchor out"
@@ -167,12 +183,14 @@ impl Target {
 }
 
 impl Rules {
-    /// The account that a rule charges for this caller, with its plan or own limits and its billing date.
+    /// The account that a rule charges for this caller, with its plan or own limits and its billing date. Limits or a date
+    /// that a request would ignore are left out.
     ///
     /// The rule's key must have an alternative that the caller alone fills, such as `tenant` or `user`.
     pub fn account(&self, rule: &str, identity: &Identity) -> Result<Account, AccountError> {
         let set = self.current();
-        let spec = &set.rules[find_rule(&set, rule)?].spec;
+        let running = &set.rules[find_rule(&set, rule)?];
+        let spec = &running.spec;
         let piece = |part: &Part| {
             let value = match part {
                 Part::User => identity.user,
@@ -196,12 +214,12 @@ impl Rules {
         let is_its =
             |(plan, _): &&(String, _)| plan.as_bytes().eq_ignore_ascii_case(identity.plan_name());
         let plan = match identity.limits.first(&spec.name) {
+            own if !own.is_empty() && running.own_plan(own, true).is_ok() => text(own),
             // A name that no plan can have stands for the rule's `limit`.
-            b"" => spec.plans.iter().find(is_its).map_or("(default)", |(plan, _)| plan).into(),
-            own => text(own),
+            _ => spec.plans.iter().find(is_its).map_or("(default)", |(plan, _)| plan).into(),
         };
-        let anchor =
-            spec.anchor.as_ref().map(|name| text(identity.attrs.first(name))).unwrap_or_default();
+        let anchor = spec.anchor.as_ref().map(|name| text(identity.attrs.first(name)));
+        let anchor = anchor.filter(|date| date.parse::<Anchor>().is_ok()).unwrap_or_default();
         Ok(Account { key: key.join("&"), plan, anchor })
     }
 }

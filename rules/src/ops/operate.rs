@@ -31,7 +31,7 @@ impl Rules {
     }
 
     /// Adds an amount to the current window of an account's longest calendar or fixed window, even past the capacity.
-    /// It follows a customer to another plan, and lapses with the window.
+    /// It follows a customer to another plan with the same period, and lapses with the window.
     ///
     /// The answer is false if it found no room, or Redis did not confirm it. A late reply may then still show that it
     /// was made, so read the [`usage`](Self::usage) before you grant again.
@@ -57,13 +57,19 @@ impl Rules {
         })?;
         let grant = Grant { amount, anchor: target.anchor };
         grant.validate(otherwise.0.limits()[otherwise.1])?;
-        Ok(target.with_its_plans(move |target, plans, _| {
-            let in_use = plans
-                .iter()
-                .filter_map(with_quota)
-                .max_by_key(|(plan, limit)| plan.limits()[*limit].period());
-            let (plan, limit) = in_use.unwrap_or(otherwise);
-            target.set.backend().grant(&plan, limit, &target.key, grant)
+        Ok(target.with_its_plans(move |target, plans, in_use| {
+            // A customer who has changed plan may have windows of several periods, and which is current is not known.
+            let mut quotas: Vec<_> = plans.iter().filter_map(with_quota).collect();
+            quotas.sort_by_key(|(plan, index)| {
+                let limit = plan.limits()[*index];
+                (limit.period(), !in_use.contains(&(plan.spec().name.id(), limit)))
+            });
+            quotas.dedup_by_key(|(plan, index)| plan.limits()[*index].period());
+            if quotas.is_empty() {
+                quotas.push(otherwise);
+            }
+            let add = |(plan, index)| target.set.backend().grant(&plan, index, &target.key, grant);
+            quotas.into_iter().map(add).fold(Pending::ready(true), Pending::and)
         }))
     }
 

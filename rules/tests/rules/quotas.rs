@@ -85,6 +85,59 @@ fn a_bad_billing_date_is_reported_and_the_limits_own_applies() {
 }
 
 #[test]
+fn an_account_leaves_out_what_a_request_ignores() {
+    let (rules, _) = rule(PLANS);
+    let caller =
+        Identity { attrs: &[("billing", "20 June")], limits: &[("r", "9/moon")], ..acme("pro") };
+    assert_eq!(rules.passes(2, caller), 2);
+    let account = rules.account("r", &caller).unwrap();
+    assert_eq!(month(&rules, &account), ("100/month".into(), 2, 0, 98, 30));
+}
+
+#[test]
+fn a_key_that_the_rule_never_charges_has_no_account() {
+    let (rules, _) = rule("key: [tenant+plan, user], limit: 10/month");
+    for key in ["", "acme", "tenant=acme", "api-key=k", "plan=pro&tenant=acme", "global"] {
+        let errors = [
+            rules.grant("r", &Account::new(key), 1).unwrap_err(),
+            rules.usage("r", &Account::new(key)).unwrap_err(),
+        ];
+        for error in errors {
+            assert_has(&error.to_string(), &["tenant=...&plan=... or user=..."]);
+        }
+    }
+    for key in ["tenant=acme&plan=pro", "user=ann", "ip=192.0.2.1"] {
+        assert!(rules.grant("r", &Account::new(key), 1).unwrap().wait());
+    }
+    assert!(rule("key: user, limit: 10/month").0.grant("r", &Account::new(""), 1).is_err());
+    assert!(rule("key: global, limit: 10/month").0.grant("r", &Account::new(""), 1).is_ok());
+}
+
+#[test]
+fn a_grant_without_a_plan_reaches_a_customer_who_left_a_longer_window() {
+    on_both(|scene| {
+        let rules = scene.rule("key: tenant, limit: 10/month, plans: {yearly: 500/year}");
+        assert_eq!(rules.passes(1, acme("yearly")), 1);
+        assert_eq!(rules.passes(12, acme("")), 10);
+        let key = rules.account("r", &acme("")).unwrap().key;
+        assert!(rules.grant("r", &Account::new(key), 5).unwrap().wait());
+        assert_eq!(rules.passes(12, acme("")), 5);
+    });
+}
+
+#[test]
+fn usage_in_an_outage_keeps_the_customers_date() {
+    let mut server = Server::start();
+    let rules = on_redis(&server).rule("key: tenant, limit: 10/month, anchor: 'attr:billing'");
+    assert_eq!(rules.passes(2, acme("")), 2);
+    server.kill();
+    eventually("the outage", || rules.ask(request("/")).is_degraded());
+    assert_eq!(rules.passes(1, acme("")), 1);
+    let key = rules.account("r", &acme("")).unwrap().key;
+    assert_eq!(month(&rules, &Account::new(key)), ("10/month".into(), 3, 0, 7, 18));
+}
+
+#[test]
 fn what_cannot_take_effect_is_refused_with_the_fix() {
     for (fields, advice) in [
         ("limit: 10/30d, anchor: 'attr:b'", "only a calendar limit"),
@@ -101,7 +154,8 @@ fn what_cannot_take_effect_is_refused_with_the_fix() {
         assert_has(&error.to_string(), &[advice]);
     }
     let (rules, _) = rule("key: tenant+route, limit: 10/s");
-    assert_has(&rules.grant("r", &Account::new("a"), 1).unwrap_err().to_string(), &["has none"]);
+    let account = Account::new("tenant=a&route=/");
+    assert_has(&rules.grant("r", &account, 1).unwrap_err().to_string(), &["has none"]);
     assert_has(&rules.account("r", &acme("")).unwrap_err().to_string(), &["give the key itself"]);
 }
 
