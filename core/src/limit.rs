@@ -199,6 +199,15 @@ impl Limit {
         self.period
     }
 
+    /// Whether a customer could be billed on it: it is a calendar or fixed window, or its period is a day or more.
+    #[doc(hidden)]
+    pub fn is_long_term(&self) -> bool {
+        match self.algorithm() {
+            Algorithm::Concurrent => false,
+            algorithm => algorithm.is_quota() || self.period() >= Duration::from_secs(86_400),
+        }
+    }
+
     /// The largest cost that can ever pass: the burst, the queue plus one, or else the amount.
     pub fn capacity(&self) -> u64 {
         self.capacity

@@ -46,6 +46,27 @@ fn a_loaded_limiter_answers_as_one_that_kept_running() {
 }
 
 #[test]
+fn a_key_that_was_idle_since_an_edit_is_converted_as_of_the_edit() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("state");
+    for start in [Duration::ZERO, seconds(1_798_848_000)] {
+        let clock = ManualClock::new(start);
+        let running = Limiter::builder("100/d".parse().unwrap()).clock(clock.clone());
+        let running = running.build().unwrap();
+        assert!(running.check_cost("k", 80).is_allowed());
+        running.set_limit("3/s".parse().unwrap());
+        running.save(&path).unwrap();
+        for remaining in [1, 3] {
+            clock.advance(millis(530));
+            let loaded = load("3/s", &path, clock.now()).unwrap();
+            assert_eq!(loaded.usage("k", None), running.usage("k", None));
+            assert_eq!(loaded.usage("k", None).remaining, remaining);
+            loaded.save(&path).unwrap();
+        }
+    }
+}
+
+#[test]
 fn the_wall_clock_says_how_long_the_limiter_was_down() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("state");
@@ -113,9 +134,11 @@ fn only_its_owner_can_read_the_file_and_a_link_to_it_stays() {
     use std::os::unix::fs::{PermissionsExt, symlink};
     let folder = tempfile::tempdir().unwrap();
     let [path, link] = ["state", "link"].map(|name| folder.path().join(name));
-    std::fs::write(&path, "").unwrap();
-    symlink(&path, &link).unwrap();
-    limiter("1/s").0.save(&link).unwrap();
-    assert!(link.is_symlink());
+    symlink("state", &link).unwrap();
+    // At the first save, the link points to nothing.
+    for _ in 0..2 {
+        limiter("1/s").0.save(&link).unwrap();
+        assert!(link.is_symlink());
+    }
     assert_eq!(std::fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
 }

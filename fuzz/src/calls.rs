@@ -118,7 +118,6 @@ struct Side<S> {
     subject: S,
     limit: Limit,
     scaled: bool,
-    is_edited: bool,
     /// Whether a key may have a grant or a pause, which change what a cost above the capacity gets.
     is_altered: bool,
     models: Option<[Model; KEYS.len()]>,
@@ -137,7 +136,6 @@ impl Script {
             subject: S::new(limit, now),
             limit,
             scaled: false,
-            is_edited: false,
             is_altered: false,
             models: (!matches!(limit.algorithm(), Algorithm::Calendar | Algorithm::Concurrent))
                 .then(|| KEYS.map(|_| Model::new(limit))),
@@ -208,7 +206,6 @@ impl<S: Subject> World<S> {
             Step::SetLimit(place, spelling) => {
                 self.unmodelled(place).0.set_limit(spelling.limit());
                 self.side(place).limit = spelling.limit();
-                self.side(place).is_edited = true;
             }
             Step::SetScale(place, part) => {
                 let scale = part.of(1000) as f64 / 1000.0;
@@ -274,10 +271,9 @@ impl<S: Subject> World<S> {
                 let usage = |side: &Side<S>| KEYS.map(|key| side.subject.usage(key, None));
                 let before = usage(side);
                 side.subject.restart(side.limit, &folder.path().join("state"));
-                // Neither permits nor a scale are saved, and a key that has not met a new limit comes to it at the load.
+                // Neither permits nor a scale are saved.
                 assert!(
                     side.scaled
-                        || side.is_edited
                         || side.limit.algorithm() == Algorithm::Concurrent
                         || usage(side) == before
                 );

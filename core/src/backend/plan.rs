@@ -294,7 +294,8 @@ impl Plan {
         let (plan, salts) =
             (spec.name.id().map(|id| (id, pool)), order.iter().map(salt).collect::<Arc<[u64]>>());
         let handle = |(&limit, slot): (&Limit, &Slot)| {
-            let place = Place { plan, salts: salts.clone(), index: slot.rank.into() };
+            let is_customer = spec.pooled_with.is_some();
+            let place = Place { plan, salts: salts.clone(), index: slot.rank.into(), is_customer };
             Handle::new(keyspace.store.clone(), limit, place)
         };
         let handles = limits.iter().zip(&slots).map(handle).collect();

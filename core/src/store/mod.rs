@@ -130,8 +130,15 @@ impl Store {
 
     /// Call it with the shard locked, so that it knows every id there.
     fn ranking(&self) -> ByUsage {
-        let (params, now) = (self.registry.lock().params().clone(), self.clock.now_ns());
-        ByUsage { params, now, wall_offset: self.clock.wall_offset() }
+        let registry = self.registry.lock();
+        let (params, protected) = (registry.params().clone(), registry.protected().clone());
+        drop(registry);
+        ByUsage {
+            params,
+            protected,
+            now: self.clock.now_ns(),
+            wall_offset: self.clock.wall_offset(),
+        }
     }
 
     fn params(&self, id: u32) -> Params {

@@ -5,9 +5,13 @@ use crate::algorithm::{Bucket, FixedWindow, Params, Permits, SlidingCounter, Sli
 use crate::operation::{Check, Context, Operation};
 use crate::table::{Contents, Ranking};
 
+/// A rank is the bits of a positive float, so this puts a key above all that lack it.
+const PROTECTED: u64 = 1 << 63;
+
 /// Tells a sweep what the keys have used, each of the limit that it was charged under.
 pub(crate) struct ByUsage {
     pub(super) params: Arc<Vec<Params>>,
+    pub(super) protected: Arc<Vec<bool>>,
     pub(super) now: u64,
     pub(super) wall_offset: i64,
 }
@@ -27,7 +31,7 @@ impl Ranking for ByUsage {
     #[inline(always)]
     fn rank(&self, id: u32, contents: Contents<'_>) -> u64 {
         let (params, now) = (&self.params[id as usize], self.now);
-        match (contents, params.algorithm) {
+        let rank = match (contents, params.algorithm) {
             _ if id == 0 => 0,
             (Contents::Block(block), _) => SlidingLog::open(params, block, now).rank(),
             (Contents::State(state), Algorithm::FixedWindow) => {
@@ -41,7 +45,8 @@ impl Ranking for ByUsage {
                 SlidingCounter::open(params, state, now).rank()
             }
             (Contents::State(state), _) => Bucket::open(params, state, now).rank(),
-        }
+        };
+        if rank > 0 && self.protected[id as usize] { rank | PROTECTED } else { rank }
     }
 
     fn recovers_in(&self, id: u32, contents: Contents<'_>) -> u64 {

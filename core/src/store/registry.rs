@@ -18,11 +18,13 @@ pub(crate) struct Place {
     /// The salts of the plan's limits, longest period first. Limits with one salt share a key's usage.
     pub(crate) salts: Arc<[u64]>,
     pub(crate) index: usize,
+    /// Whether its keys name customers, which a flood cannot make up.
+    pub(crate) is_customer: bool,
 }
 
 impl Place {
     pub(crate) fn alone() -> Self {
-        Self { plan: Some((0, 0)), salts: Arc::new([0]), index: 0 }
+        Self { plan: Some((0, 0)), salts: Arc::new([0]), index: 0, is_customer: false }
     }
 
     pub(crate) fn salt(&self) -> u64 {
@@ -46,7 +48,8 @@ impl Place {
 pub(crate) struct Entry {
     pub(crate) limit: Limit,
     pub(crate) place: Place,
-    since: u64,
+    /// When it came into force.
+    pub(crate) since: u64,
     /// Tells it from the other limits that have had its id.
     pub(crate) serial: u64,
     /// Once the limit is replaced: a time after which nothing was charged under it.
@@ -60,6 +63,8 @@ pub(crate) struct Registry {
     entries: Vec<Option<Entry>>,
     /// By id. A sweep takes a reference, and so holds no lock.
     params: Arc<Vec<Params>>,
+    /// By id: whether its keys hold customers' quotas, and so are evicted last.
+    protected: Arc<Vec<bool>>,
     free: Vec<u32>,
     collect_at: usize,
     added: u64,
@@ -72,6 +77,7 @@ impl Registry {
         Self {
             entries: vec![None],
             params: Arc::default(),
+            protected: Arc::default(),
             free: Vec::new(),
             collect_at: FIRST_COLLECTION,
             added: 0,
@@ -85,15 +91,19 @@ impl Registry {
             self.entries.len() as u32 - 1
         });
         self.added += 1;
+        let protected = Arc::make_mut(&mut self.protected);
+        protected.resize(self.entries.len(), false);
+        protected[id as usize] = place.is_customer && limit.is_long_term();
         self.entries[id as usize] =
             Some(Entry { limit, place, since, serial: self.added, retired_at: None, held: true });
         self.set_scale(id, scale)
     }
 
-    /// Notes that an id came from a state file, where it was in force unless it was `retired_at`.
-    pub(crate) fn note_loaded(&mut self, id: u32, retired_at: Option<u64>) {
+    /// Notes that an id came from a state file, where it was in force from `since` unless it was `retired_at`.
+    pub(crate) fn note_loaded(&mut self, id: u32, since: u64, retired_at: Option<u64>) {
         let entry = self.entry(id);
         (entry.held, entry.retired_at) = (false, retired_at.or(Some(entry.since)));
+        entry.since = entry.since.min(since);
         if retired_at.is_none() && entry.place.plan.is_some() {
             self.loaded.push(id);
         }
@@ -125,6 +135,27 @@ impl Registry {
 
     pub(crate) fn params(&self) -> &Arc<Vec<Params>> {
         &self.params
+    }
+
+    pub(crate) fn protected(&self) -> &Arc<Vec<bool>> {
+        &self.protected
+    }
+
+    /// Adds the limits in force to those that keys carry, if any of those is retired. Such a key is converted as of the
+    /// time when its limit's successor came into force.
+    pub(crate) fn mark_successors(&self, is_used: &mut [bool]) {
+        let is_retired = |entry: &Entry| entry.retired_at.is_some() && entry.place.plan.is_some();
+        let entries = || self.entries.iter().map(Option::as_ref);
+        if entries()
+            .zip(&*is_used)
+            .any(|(entry, &is_used)| is_used && entry.is_some_and(is_retired))
+        {
+            for (entry, is_used) in entries().zip(is_used) {
+                *is_used |= entry.is_some_and(|entry| {
+                    entry.held && entry.retired_at.is_none() && entry.place.plan.is_some()
+                });
+            }
+        }
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::{Buf, BufMut};
 
+use super::registry::Entry;
 use super::{Place, Store};
 use crate::algorithm::{Log, Params};
 use crate::record::{Body, Record, State};
@@ -17,23 +18,21 @@ use crate::table::{self, Contents, LockedShard, Ranking};
 use crate::{Algorithm, Error, Limit};
 
 const PAUSES_PART: &str = "/pauses";
+/// In place of the time at which a limit was replaced.
+const IN_FORCE: u64 = u64::MAX;
 
 impl Store {
     pub(crate) fn save(&self, part: &str, out: &mut StateWriter) -> io::Result<()> {
         let (mut defined, mut limits, mut keys) = (Vec::new(), Vec::new(), Vec::new());
         for shard in self.table.each_shard() {
-            let is_used = self.copy_keys(&shard, &mut keys);
+            let mut is_used = self.copy_keys(&shard, &mut keys);
             let (mut registry, mut count) = (self.registry.lock(), 0u32);
+            registry.mark_successors(&mut is_used);
             defined.resize(is_used.len(), 0);
             for id in (0..is_used.len()).filter(|&id| is_used[id]) {
                 let entry = registry.entry(id as u32);
                 if std::mem::replace(&mut defined[id], entry.serial) != entry.serial {
-                    put_limit(
-                        &mut limits,
-                        id as u32,
-                        (entry.limit, &entry.place),
-                        entry.retired_at,
-                    );
+                    put_limit(&mut limits, id as u32, entry);
                     count += 1;
                 }
             }
@@ -100,10 +99,13 @@ impl Store {
         shift: i64,
     ) -> Result<(), Damaged> {
         for _ in 0..block.try_get_u32_le()? {
-            let (id, limit, place, retired_at) = get_limit(&mut block)?;
+            let (id, since) = (block.try_get_u32_le()?, block.try_get_u64_le()?);
+            let retired_at = Some(block.try_get_u64_le()?).filter(|&at| at != IN_FORCE);
+            let (limit, place) = get_limit(&mut block)?;
             let mut registry = self.registry.lock();
             let params = self.register(&mut registry, limit, 1.0, place);
-            registry.note_loaded(params.id, retired_at.map(|at| at.saturating_add_signed(shift)));
+            let shifted = |time: u64| time.saturating_add_signed(shift);
+            registry.note_loaded(params.id, shifted(since), retired_at.map(shifted));
             limits.insert(id, (limit, params));
         }
         let (mut keys, mut last) = (Vec::new(), None);
@@ -160,16 +162,13 @@ fn record_in(
     Ok(record)
 }
 
-fn put_limit(
-    bytes: &mut Vec<u8>,
-    id: u32,
-    (limit, place): (Limit, &Place),
-    retired_at: Option<u64>,
-) {
+fn put_limit(bytes: &mut Vec<u8>, id: u32, Entry { limit, place, since, retired_at, .. }: &Entry) {
     bytes.put_u32_le(id);
+    bytes.put_u64_le(*since);
+    bytes.put_u64_le(retired_at.unwrap_or(IN_FORCE));
     put_text(bytes, &limit.to_string());
-    bytes.put_u64_le(retired_at.unwrap_or(0));
     let (plan, pool) = place.plan.unwrap_or_default();
+    bytes.put_u8(place.is_customer.into());
     bytes.put_u8(place.plan.is_some().into());
     bytes.put_u32_le(plan);
     bytes.put_u32_le(pool);
@@ -178,14 +177,14 @@ fn put_limit(
     place.salts.iter().for_each(|&salt| bytes.put_u64_le(salt));
 }
 
-fn get_limit(bytes: &mut &[u8]) -> Result<(u32, Limit, Place, Option<u64>), Damaged> {
-    let (id, limit) = (bytes.try_get_u32_le()?, get_text(bytes)?.parse().map_err(|_| Damaged)?);
-    let retired_at = Some(bytes.try_get_u64_le()?).filter(|&at| at > 0);
+/// Reads what follows a limit's id and times.
+fn get_limit(bytes: &mut &[u8]) -> Result<(Limit, Place), Damaged> {
+    let limit = get_text(bytes)?.parse().map_err(|_| Damaged)?;
+    let is_customer = bytes.try_get_u8()? == 1;
     let plan =
         (bytes.try_get_u8()? == 1).then_some((bytes.try_get_u32_le()?, bytes.try_get_u32_le()?));
     let (index, count) = (bytes.try_get_u8()?, bytes.try_get_u8()?);
     let salts = (0..count).map(|_| bytes.try_get_u64_le()).collect::<Result<_, _>>()?;
-    (index < count)
-        .then_some((id, limit, Place { plan, salts, index: index.into() }, retired_at))
-        .ok_or(Damaged)
+    let place = Place { plan, salts, index: index.into(), is_customer };
+    (index < count).then_some((limit, place)).ok_or(Damaged)
 }

@@ -253,8 +253,7 @@ fn choose_plan(set: &RuleSet, rule: &Rule, key: &[u8], name: &[u8], own: &[u8]) 
                 .warn(|| format!("a customer's own limits for {} are ignored: {error}", rule.id)),
         }
     }
-    // With one plan, every key counts in the same place.
-    let is_customer = rule.plans.len() > 1 && names_customer(key);
+    let is_customer = rule.has_customer_plans && names_customer(key);
     PlanRef::Listed { index: rule.plan_index(name).unwrap_or(0) as u16, is_customer }
 }
 

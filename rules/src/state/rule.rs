@@ -44,6 +44,8 @@ pub(crate) struct Rule {
     pub counts: Arc<Counts>,
     pub needs_identity: bool,
     pub needs_end: bool,
+    /// Whether customers have plans apart from other keys', to pool their usage or to keep it through a flood.
+    pub has_customer_plans: bool,
     /// Whether Redis may have its counts under the spelling that format 1 gave its keys.
     pub has_former_keys: bool,
     connection: Arc<Connection>,
@@ -161,6 +163,8 @@ impl Rule {
             counts: old.map(|old| old.counts.clone()).unwrap_or_default(),
             needs_identity: spec.needs_identity(),
             needs_end: !spec.count_status.is_empty() || spec.cost_attrs().next().is_some(),
+            has_customer_plans: spec.parts().any(Part::is_verified)
+                && (!plan_names.is_empty() || spec.tiers().flatten().any(Limit::is_long_term)),
             has_former_keys: sharing.is_some()
                 && spec.parts().any(|part| matches!(part, Part::Path(_) | Part::Param(_))),
             spec: spec.clone(),
@@ -214,12 +218,10 @@ impl Rule {
     }
 
     fn make_plans(&self, name: PlanName, limits: &[Limit], old: Option<&Rule>) -> [RulePlan; 2] {
-        let may_name_customer =
-            !self.plan_names.is_empty() && self.spec.parts().any(Part::is_verified);
         let first = self.make_plan(name.clone(), limits, self.spec.is_limiter, old);
         [
             first.clone(),
-            if may_name_customer { self.make_plan(name, limits, true, old) } else { first },
+            if self.has_customer_plans { self.make_plan(name, limits, true, old) } else { first },
         ]
     }
 

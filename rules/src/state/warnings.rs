@@ -44,9 +44,11 @@ impl Warnings {
                 .filter(|_| limit.algorithm().is_quota())?;
             let limits =
                 vec![limit.anchor().map_or(Ok(once), |anchor| once.with_anchor(anchor)).ok()?];
+            // A customer's claims outlast a flood as its counts do.
+            let pooled_with = rates.spec().pooled_with.as_ref().map(|_| Arc::default());
             Some(Plan::new(
                 keyspace,
-                PlanSpec { name: PlanName::Own, limits, pooled_with: Some(Arc::new([])), sharing },
+                PlanSpec { name: PlanName::Own, limits, pooled_with, sharing },
             ))
         };
         let claims: Vec<_> = rates.limits().iter().map(claim).collect();

@@ -234,3 +234,28 @@ fn a_write_that_fails_is_reported_and_leaves_the_last_good_file() {
     kill(child);
     assert_eq!(used(&open(&path, BUSY, START).unwrap(), "r", "early"), 3);
 }
+
+#[test]
+fn a_flood_of_addresses_takes_no_customers_quota_or_warning() {
+    for (limits, caller) in [
+        ("limit: 2/month, warn-at: 50%", user("ann")),
+        ("limit: 2/30d", user("ann")),
+        ("limit: 1000/month, plans: {anonymous: 2/month}, warn-at: 1%", user("ann")),
+        ("limit: 2/m", Identity { limits: &[("r", "fixed-window 1000/d")], ..user("ann") }),
+    ] {
+        let (_folder, path) = folder();
+        let block = format!("refusal-log: off, rules: {{r: {{max-keys: 100, {limits}}}}}");
+        let calls = if limits.contains("1%") { 10 } else { 1 };
+        assert_eq!(open(&path, &block, START).unwrap().passes(calls, caller), calls);
+        let rules = open(&path, &block, START).unwrap();
+        for address in (0..3000u32).flat_map(|address| [0x0b00_0000 + address; 2]) {
+            let peer = std::net::IpAddr::from(address.to_be_bytes()).into();
+            assert!(rules.ask(Request { peer, ..request("/") }).is_allowed());
+        }
+        assert!(rules.metrics().policies[0].evicted > 0);
+        assert_eq!(used(&rules, "r", "user=ann"), calls as u64, "{limits}");
+        rules.drain_events();
+        assert_eq!(rules.passes(1, caller), 1);
+        assert_eq!(rules.drain_events(), [], "{limits}");
+    }
+}
