@@ -116,6 +116,30 @@ fn a_changed_date_keeps_the_count_until_its_own_boundary() {
 }
 
 #[test]
+fn a_wait_keeps_the_window_of_a_key_with_its_own_date() {
+    for granted in [0, 1] {
+        let ((limiter, clock), own) = (limiter("3/month"), date("2026-06-20"));
+        let standing = |anchor| {
+            let usage = limiter.usage("k", anchor);
+            (usage.used, usage.resets_at)
+        };
+        clock.set(at("2027-01-25T00:00Z"));
+        assert!(limiter.check_anchored("k", 1, own).is_allowed());
+        (0..granted).for_each(|_| limiter.grant("k", 1, None).unwrap());
+        assert!(limiter.wait("k", 1, seconds(1)).is_allowed());
+        // The limit's own boundary has passed.
+        clock.set(at("2027-02-19T23:59:50Z"));
+        assert!(limiter.wait("k", 1 + granted, seconds(1)).is_allowed());
+        assert!(!limiter.wait("k", 1, seconds(1)).is_allowed());
+        assert_eq!(standing(None), (3 + granted, at("2027-02-20T00:00Z")));
+        let Turn::Granted(turn) = limiter.reserve("k", 2, seconds(60)) else { panic!("no turn") };
+        assert_eq!(turn.delay(), seconds(10));
+        clock.set(at("2027-03-10T00:00Z"));
+        assert_eq!(standing(Some(own)), (2, at("2027-03-20T00:00Z")));
+    }
+}
+
+#[test]
 fn a_debt_is_paid_off_over_months_of_their_real_length() {
     let (limiter, clock) = limiter("10/month");
     limiter.settle(limiter.check("k").receipt(), 25);
