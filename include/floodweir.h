@@ -290,6 +290,14 @@ typedef struct floodweir_charge {
   uint64_t max_wait_ns;
 } floodweir_charge;
 
+// Borrowed bytes, which need no NUL after them. All zero is empty.
+typedef struct floodweir_str {
+  // The first byte.
+  const char *data;
+  // The number of bytes.
+  size_t len;
+} floodweir_str;
+
 // A customer's billing date, from floodweir_anchor_parse. It needs no freeing. Where a function
 // takes one, NULL or all zero means the limit's own dates.
 typedef struct floodweir_anchor {
@@ -334,14 +342,6 @@ typedef struct floodweir_key_count {
   // The start of the key. It is a client's text, with no NUL after it.
   char key[FLOODWEIR_MAX_KEY_NAME];
 } floodweir_key_count;
-
-// Borrowed bytes, which need no NUL after them. All zero is empty.
-typedef struct floodweir_str {
-  // The first byte.
-  const char *data;
-  // The number of bytes.
-  size_t len;
-} floodweir_str;
 
 // A key that is often denied. It and its text are valid only during the callback.
 typedef struct floodweir_denied_key {
@@ -821,6 +821,24 @@ enum floodweir_result floodweir_peek_all(const struct floodweir_charge *charges,
                                          size_t count,
                                          struct floodweir_decision *decisions,
                                          size_t *refused_by);
+
+// Decides `count` calls, in order and each by itself, and writes a decision for each. The results
+// are those of floodweir_limiter_check at one instant, also where a key repeats, in less time.
+// `costs` has `count` items, or is NULL for a cost of 1 each. A bad key or cost charges nothing.
+enum floodweir_result floodweir_limiter_check_many(const struct floodweir_limiter *limiter,
+                                                   const struct floodweir_str *keys,
+                                                   const uint64_t *costs,
+                                                   size_t count,
+                                                   struct floodweir_decision *decisions);
+
+// floodweir_limiter_check_many for callers that need only yes or no, which is quicker to work out.
+// As with floodweir_limiter_try_acquire, a call that would take permits of `concurrent` is an
+// error. No permit is then held, and all of `allowed` is set to false.
+enum floodweir_result floodweir_limiter_try_acquire_many(const struct floodweir_limiter *limiter,
+                                                         const struct floodweir_str *keys,
+                                                         const uint64_t *costs,
+                                                         size_t count,
+                                                         bool *allowed);
 
 // Reads a billing date: "2027-01-31", or RFC 9557 as in "2027-01-31T09:00[Asia/Seoul]".
 enum floodweir_result floodweir_anchor_parse(const char *date, struct floodweir_anchor *anchor);

@@ -17,6 +17,7 @@ mod decision;
 mod limiter;
 
 mod charges;
+mod many;
 mod quota;
 mod report;
 mod turn;
@@ -37,6 +38,7 @@ pub use charges::*;
 pub use clock::*;
 pub use decision::*;
 pub use limiter::*;
+pub use many::*;
 pub use progress::*;
 pub use queue::*;
 pub use quota::*;

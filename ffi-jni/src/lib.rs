@@ -14,6 +14,7 @@ mod fleet;
 mod frame;
 mod limit;
 mod limiter;
+mod many;
 mod operations;
 mod quota;
 mod reply;

@@ -14,7 +14,7 @@ use crate::limit;
 use crate::reply;
 use crate::unload::{export_tracked, free_tracked};
 
-const DECISION_WORDS: usize = 10;
+pub const DECISION_WORDS: usize = 10;
 
 /// What `Decision.java` holds.
 #[inline]
@@ -34,7 +34,7 @@ pub fn figures(decision: &Decision) -> [u64; 5] {
 }
 
 #[inline]
-fn write(out: &mut Writer, index: usize, decision: &Decision) {
+pub fn write(out: &mut Writer, index: usize, decision: &Decision) {
     out.write(index * DECISION_WORDS, figures(decision));
     out.write(index * DECISION_WORDS + 5, decision.receipt().to_words());
 }
@@ -45,8 +45,8 @@ pub fn leave(frame: &mut Frame, decision: &Decision) {
 }
 
 #[cold]
-fn permit_needs_guard() -> Failure {
-    Failure::Argument("tryAcquire cannot release a concurrent limit's permit; use tryPermit".into())
+pub fn permit_needs_guard() -> Failure {
+    Failure::Argument("tryAcquire cannot release a concurrent limit's permit; use tryPermit, or checkMany and hold".into())
 }
 
 pub fn receipt(frame: &Frame) -> Receipt {

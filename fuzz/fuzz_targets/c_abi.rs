@@ -102,6 +102,36 @@ impl Subject for Handles {
         (decision(&made), made.receipt.opaque)
     }
 
+    fn check_many(&self, keys: &[&[u8]], costs: Option<&[u64]>) -> Vec<(Decision, Words)> {
+        let borrow = |key: &&[u8]| match key.len() {
+            0 => floodweir_str::default(),
+            len => floodweir_str { data: key.as_ptr().cast(), len },
+        };
+        let mut keys: Vec<_> = keys.iter().map(borrow).collect();
+        let (limiter, count) = (self.limiter(), keys.len());
+        let costs = costs.map_or(std::ptr::null(), <[u64]>::as_ptr);
+        let (mut made, mut allowed) = (Vec::with_capacity(count), vec![false; count + 1]);
+        // A last key that is NULL must leave the others uncharged, and so must costs of 0.
+        keys.push(floodweir_str { data: std::ptr::null(), len: 1 });
+        let (keys, allowed, free) = (keys.as_ptr(), allowed.as_mut_ptr(), vec![0; count]);
+        unsafe {
+            assert_eq!(
+                floodweir_limiter_try_acquire_many(
+                    limiter,
+                    keys,
+                    std::ptr::null(),
+                    count + 1,
+                    allowed
+                ),
+                FLOODWEIR_NULL_ARGUMENT
+            );
+            ok(floodweir_limiter_try_acquire_many(limiter, keys, free.as_ptr(), count, allowed));
+            ok(floodweir_limiter_check_many(limiter, keys, costs, count, made.as_mut_ptr()));
+            made.set_len(count);
+        }
+        made.iter().map(|one| (decision(one), one.receipt.opaque)).collect()
+    }
+
     fn peek(&self, key: &[u8], cost: u64) -> Decision {
         let start = if key.is_empty() { std::ptr::null() } else { key.as_ptr().cast() };
         decision(&output(|out| unsafe {

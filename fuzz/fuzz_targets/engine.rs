@@ -24,6 +24,18 @@ impl Subject for Engine {
         (decision, decision.receipt().to_words())
     }
 
+    fn check_many(&self, keys: &[&[u8]], costs: Option<&[u64]>) -> Vec<(Decision, Words)> {
+        let mut made: Vec<Decision> = Vec::new();
+        match costs {
+            None => self.0.check_many(keys, &mut made),
+            Some(costs) => {
+                let calls: Vec<_> = keys.iter().copied().zip(costs.iter().copied()).collect();
+                self.0.check_many_costs(&calls, &mut made);
+            }
+        }
+        made.into_iter().map(|decision| (decision, decision.receipt().to_words())).collect()
+    }
+
     fn peek(&self, key: &[u8], cost: u64) -> Decision {
         self.0.peek(key, cost)
     }

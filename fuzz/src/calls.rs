@@ -104,6 +104,7 @@ enum Step {
     Release(u8),
     AbandonWait(Place, Part, Part),
     Restart(Place),
+    CheckMany(Place, Vec<(Place, Part)>, bool),
 }
 
 /// The fuzzer's input.
@@ -174,6 +175,7 @@ impl<S: Subject> World<S> {
                 self.sides.iter().for_each(|side| side.subject.set_time(self.now));
             }
             Step::Check(place, cost) => self.check(place, cost),
+            Step::CheckMany(side, ref parts, has_costs) => self.check_many(side, parts, has_costs),
             Step::CheckAll(ref parts) => self.check_all(&parts[..parts.len().min(12)]),
             Step::Settle(..) | Step::SettleElsewhere(_) | Step::Release(_)
                 if self.receipts.is_empty() => {}
@@ -312,12 +314,32 @@ impl<S: Subject> World<S> {
                 "a refusal changes nothing"
             );
         }
-        let modelled = self.model(place).map(|model| {
+        if let Some(model) = self.model(place) {
             assert_eq!(before, model.peek(now, cost));
-            assert_eq!(decision, model.check(now, cost));
+        }
+        self.note_check(now, place, cost, decision, receipt);
+    }
+
+    fn check_many(&mut self, side: Place, parts: &[(Place, Part)], has_costs: bool) {
+        let (now, Side { subject, limit, .. }) = (self.now, &*self.side(side));
+        let places: Vec<_> = parts.iter().map(|part| Place(part.0.0 & !1 | side.0 & 1)).collect();
+        let keys: Vec<_> = places.iter().map(|place| KEYS[place.get().1]).collect();
+        let cost = |part: &(Place, Part)| if has_costs { part.1.of(limit.capacity()) } else { 1 };
+        let costs: Vec<_> = parts.iter().map(cost).collect();
+        let made = subject.check_many(&keys, has_costs.then_some(&costs));
+        assert_eq!(made.len(), keys.len());
+        for ((place, cost), (decision, receipt)) in places.into_iter().zip(costs).zip(made) {
+            self.note_check(now, place, cost, decision, receipt);
+        }
+    }
+
+    /// Holds a decision to the model's, and keeps its receipt.
+    fn note_check(&mut self, now: u64, place: Place, cost: u64, made: Decision, receipt: Words) {
+        let modelled = self.model(place).map(|model| {
+            assert_eq!(made, model.check(now, cost));
             model.receipt(now, cost)
         });
-        if decision.is_allowed() {
+        if made.is_allowed() {
             self.receipts.push((place, receipt, modelled));
         }
     }

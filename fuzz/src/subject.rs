@@ -12,6 +12,8 @@ pub trait Subject {
     fn new(limit: Limit, now: u64) -> Self;
     fn set_time(&self, now: u64);
     fn check(&self, key: &[u8], cost: u64) -> (Decision, Words);
+    /// Each call's decision. Without costs, each is 1.
+    fn check_many(&self, keys: &[&[u8]], costs: Option<&[u64]>) -> Vec<(Decision, Words)>;
     fn peek(&self, key: &[u8], cost: u64) -> Decision;
     /// Each charge's decision, and whether all passed.
     fn check_all(charges: &[(&Self, &[u8], u64)]) -> (Vec<Decision>, bool);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "events.hpp"
+#include "many.hpp"
 
 namespace floodweir {
 
@@ -130,6 +131,25 @@ public:
     [[nodiscard]] bool try_acquire(std::string_view key, std::uint64_t cost = 1) const {
         return detail::get<bool>(floodweir_limiter_try_acquire, get(), key.data(), key.size(),
                                  cost);
+    }
+    /// Decides many calls, in order and each by itself. `keys` is any container of strings or
+    /// views. `costs`, if it is given, has one for each key.
+    template <class Keys = detail::KeyList>
+    [[nodiscard]] std::vector<Decision> check_many(const Keys &keys) const {
+        return detail::ManyKeys(keys, nullptr).check(get());
+    }
+    template <class Keys = detail::KeyList>
+    [[nodiscard]] std::vector<Decision> check_many(const Keys &keys, const Costs &costs) const {
+        return detail::ManyKeys(keys, &costs).check(get());
+    }
+    /// Quicker than check_many, with the limits of try_acquire.
+    template <class Keys = detail::KeyList>
+    [[nodiscard]] std::vector<bool> try_acquire_many(const Keys &keys) const {
+        return detail::ManyKeys(keys, nullptr).try_acquire(get());
+    }
+    template <class Keys = detail::KeyList>
+    [[nodiscard]] std::vector<bool> try_acquire_many(const Keys &keys, const Costs &costs) const {
+        return detail::ManyKeys(keys, &costs).try_acquire(get());
     }
     Decision peek(std::string_view key, std::uint64_t cost = 1) const {
         return decide(floodweir_limiter_peek, key, cost);

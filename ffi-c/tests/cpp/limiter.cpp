@@ -92,7 +92,41 @@ static void a_limiter_changes_and_reports() {
     CHECK(limiter.most_denied().at(0).key == key);
 }
 
+static void a_batch_gives_what_single_calls_give() {
+    for (std::size_t count : {0u, 1u, 65u, 10'000u}) {
+        Limiter single = frozen("5/h"), whole = frozen("5/h"), brief = frozen("5/h");
+        std::vector<std::string> keys;
+        Costs costs;
+        for (std::size_t i = 0; i < count; i++) {
+            keys.emplace_back(i * i % 701, '\xd0');
+            costs.push_back(i % 7);
+        }
+        auto decisions = whole.check_many(keys, costs);
+        auto allowed = brief.try_acquire_many(keys, costs);
+        CHECK(decisions.size() == count && allowed.size() == count);
+        for (std::size_t i = 0; i < count; i++) {
+            Decision d = single.check(keys[i], costs[i]);
+            CHECK(decisions[i].outcome() == d.outcome() && allowed[i] == d.allowed());
+            CHECK_EQ(decisions[i].remaining(), d.remaining());
+        }
+    }
+}
+
+static void a_batch_takes_any_container_and_refuses_mistakes() {
+    Limiter limiter = frozen("2/h"), permits = frozen("concurrent 1");
+    CHECK(throws(FLOODWEIR_INVALID_ARGUMENT, "as many costs",
+                 [&] { return limiter.check_many({"a"}, {}); }));
+    CHECK(throws(FLOODWEIR_INVALID_ARGUMENT, "receipt",
+                 [&] { return permits.try_acquire_many({"a"}); }));
+    const char *names[] = {"a", "a", "a"};
+    auto decisions = limiter.check_many(names);
+    limiter.refund(decisions[1]);
+    CHECK(limiter.try_acquire_many({"a", "a"}) == std::vector<bool>{true, false});
+}
+
 int main() {
+    RUN(a_batch_gives_what_single_calls_give);
+    RUN(a_batch_takes_any_container_and_refuses_mistakes);
     RUN(every_decision_vector_passes_from_cpp);
     RUN(mistakes_throw_with_their_cause);
     RUN(charges_are_refunded_settled_and_reset);

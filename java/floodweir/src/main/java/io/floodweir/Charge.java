@@ -33,8 +33,7 @@ public final class Charge {
     }
     try (Frame frame = Frames.claim(tags)) {
       long room = (long) charges.length * LocalDecision.BYTES;
-      frame.reserve(room);
-      frame.advance((int) room);
+      frame.skip(room);
       for (Charge charge : charges) {
         charge.limiter.checkOpen();
         charge.key.putInto(frame.put(charge.limiter.address)).put(charge.cost);

@@ -14,7 +14,10 @@ import java.nio.ByteOrder;
  */
 final class Frame implements AutoCloseable {
   static final int START = Long.BYTES;
-  private static final int USUAL_CAPACITY = 4096;
+
+  /** Enough for a hundred keys and their decisions. */
+  private static final int USUAL_CAPACITY = 16 << 10;
+
   private static final int MAX_CAPACITY = 64 << 20;
 
   // Unlike ByteBuffer's own methods, these are inlined whatever other buffers the JIT has seen.
@@ -114,6 +117,13 @@ final class Frame implements AutoCloseable {
 
   Frame putOrEmpty(String text) {
     return text == null ? endText(startText()) : put(text);
+  }
+
+  /** Leaves room for what the native call writes. */
+  Frame skip(long bytes) {
+    reserve(bytes);
+    position += bytes;
+    return this;
   }
 
   /** Makes room for this many more bytes, and returns where they start. */

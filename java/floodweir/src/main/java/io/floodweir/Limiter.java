@@ -126,6 +126,52 @@ public final class Limiter implements AutoCloseable {
     }
   }
 
+  /**
+   * Charges each key 1 if that passes, in order and each by itself, and says which passed. The
+   * results are those of {@link #tryAcquire(String)} at one instant, also where a key repeats, in
+   * less time. A null key or a negative cost charges nothing.
+   *
+   * @throws IllegalArgumentException in place of taking permits, which it could not release
+   */
+  public boolean[] tryAcquireMany(List<String> keys) {
+    return new ManyKeys(keys.toArray()).tryAcquire(handle);
+  }
+
+  /** As {@link #tryAcquireMany(List)}, with one cost for each key. */
+  public boolean[] tryAcquireMany(List<String> keys, long[] costs) {
+    return new ManyKeys(keys.toArray(), costs).tryAcquire(handle);
+  }
+
+  /** As {@link #tryAcquireMany(List)}. */
+  public boolean[] tryAcquireMany(byte[][] keys) {
+    return new ManyKeys(keys).tryAcquire(handle);
+  }
+
+  /** As {@link #tryAcquireMany(List, long[])}. */
+  public boolean[] tryAcquireMany(byte[][] keys, long[] costs) {
+    return new ManyKeys(keys, costs).tryAcquire(handle);
+  }
+
+  /** As {@link #tryAcquireMany(List)}, but gives each whole decision, and may take permits. */
+  public List<Decision> checkMany(List<String> keys) {
+    return new ManyKeys(keys.toArray()).check(handle);
+  }
+
+  /** As {@link #checkMany(List)}, with one cost for each key. */
+  public List<Decision> checkMany(List<String> keys, long[] costs) {
+    return new ManyKeys(keys.toArray(), costs).check(handle);
+  }
+
+  /** As {@link #checkMany(List)}. */
+  public List<Decision> checkMany(byte[][] keys) {
+    return new ManyKeys(keys).check(handle);
+  }
+
+  /** As {@link #checkMany(List, long[])}. */
+  public List<Decision> checkMany(byte[][] keys, long[] costs) {
+    return new ManyKeys(keys, costs).check(handle);
+  }
+
   /** The outcome that a check would have, with the key's figures as they stand. Charges nothing. */
   public Decision peek(String key, long cost) {
     return peek(Key.of(key), cost);

@@ -97,6 +97,11 @@ final class Native {
 
   static native byte[] mostDenied(long limiter);
 
+  // many.rs
+  static native void checkMany(long limiter, long frame, int count);
+
+  static native void tryAcquireMany(long limiter, long frame, int count);
+
   // wait.rs
   static native long waitBegin(long limiter, long frame, long cost, long maxWaitNanos);
 

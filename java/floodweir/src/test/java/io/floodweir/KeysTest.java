@@ -38,7 +38,7 @@ class KeysTest {
 
   @Test
   void keysAroundTheSizesOfTheBuffersAreWhole() {
-    for (int length = 4060; length < 4110; length++) {
+    for (int length = (16 << 10) - 60; length < (16 << 10) + 10; length++) {
       assertSameKey("k".repeat(length));
     }
     for (int length = 0; length < 600; length++) {
