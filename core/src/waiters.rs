@@ -1,7 +1,8 @@
 //! The callers who wait for a permit: one queue for each key, in which only the first asks.
 //!
 //! A release in this process wakes the first at once. A thread that runs only while somebody waits also wakes it at
-//! short intervals, which finds the permits that other nodes have released, and ends the waits that are over.
+//! short intervals, which finds the permits that other nodes have released, and ends the waits that are over. A caller
+//! that does not come back once its time is up is passed over.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -36,6 +37,8 @@ struct Waiter {
     sleep: Option<Promise<()>>,
     /// Whether it was woken while it did not sleep.
     is_woken: bool,
+    /// Whether its time is up, and it has not come back since it was woken.
+    is_absent: bool,
 }
 
 impl Waiter {
@@ -48,7 +51,9 @@ impl Waiter {
 
 impl Queues {
     fn first(&mut self, digest: u64) -> Option<(&(u64, u64), &mut Waiter)> {
-        self.waiters.range_mut((digest, 0)..=(digest, u64::MAX)).next()
+        self.waiters
+            .range_mut((digest, 0)..=(digest, u64::MAX))
+            .find(|(_, waiter)| !waiter.is_absent)
     }
 }
 
@@ -72,9 +77,10 @@ impl Shared {
                 return;
             }
             let due = queues.waiters.iter_mut().filter_map(|(&(digest, _), waiter)| {
-                let is_first = last.replace(digest) != Some(digest);
-                (is_first || waiter.deadline.is_some_and(|deadline| deadline <= now))
-                    .then(|| waiter.sleep.take())?
+                let is_over = waiter.deadline.is_some_and(|deadline| deadline <= now);
+                waiter.is_absent = is_over && waiter.sleep.is_none();
+                let is_first = !waiter.is_absent && last.replace(digest) != Some(digest);
+                (is_first || is_over).then(|| waiter.sleep.take())?
             });
             let due: Vec<_> = due.collect();
             drop(queues);
@@ -125,7 +131,7 @@ impl Waiters {
         queues.arrivals += 1;
         // A permit may have been released since the first asked, with nobody to wake.
         let (id, is_woken) = ((digest, queues.arrivals), queues.first(digest).is_none());
-        queues.waiters.insert(id, Waiter { deadline, sleep: None, is_woken });
+        queues.waiters.insert(id, Waiter { deadline, sleep: None, is_woken, is_absent: false });
         self.0.len.store(queues.waiters.len(), Relaxed);
         QueuePlace { shared: self.0.clone(), id }
     }
@@ -140,13 +146,14 @@ pub struct QueuePlace {
 impl QueuePlace {
     /// Whether it may ask for a permit.
     pub fn is_first(&self) -> bool {
-        self.shared.lock().first(self.id.0).is_none_or(|(id, _)| *id == self.id)
+        self.shared.lock().first(self.id.0).is_none_or(|(id, _)| *id >= self.id)
     }
 
     /// Completes when a permit may be free for it, or its time may be up.
     pub fn woken(&self) -> Pending<()> {
         let mut queues = self.shared.lock();
         let Some(waiter) = queues.waiters.get_mut(&self.id) else { return Pending::ready(()) };
+        waiter.is_absent = false;
         if std::mem::take(&mut waiter.is_woken) {
             return Pending::ready(());
         }

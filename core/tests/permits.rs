@@ -128,3 +128,20 @@ fn a_wait_for_a_permit_ends_with_its_time() {
     assert!(started.elapsed() >= millis(30));
     assert_eq!(limiter.stats().denied, 1);
 }
+
+#[test]
+fn a_wait_that_nobody_drives_holds_nobody_up_past_its_time() {
+    let limiter = Limiter::new("concurrent 1".parse().unwrap());
+    let permit = limiter.acquire("k").unwrap();
+    let mut forgotten = [(); 2].map(|()| Wait::new(&limiter, "k", 1, millis(30)));
+    assert!(forgotten.iter_mut().all(|wait| matches!(wait.step(), WaitStep::Queue(_))));
+    drop(permit);
+    let started = std::time::Instant::now();
+    drop(limiter.hold(limiter.wait("k", 1, seconds(20))).expect("the permit is free"));
+    assert!(started.elapsed() < seconds(20));
+
+    let _permit = limiter.acquire("k").expect("there is no queue");
+    for mut late in forgotten {
+        assert!(matches!(late.step(), WaitStep::Done(decision) if !decision.is_allowed()));
+    }
+}
