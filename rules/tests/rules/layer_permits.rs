@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::future::{pending, ready};
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use ::tower::{Layer, ServiceExt, service_fn};
@@ -47,6 +48,7 @@ async fn serve(layer: RateLimitLayer) -> SocketAddr {
         .route("/never", get(pending::<()>))
         .route("/endless", get(endless))
         .route("/chat", get(chat))
+        .route("/careless", get(|upgrade| chat(upgrade, None)))
         .layer(layer)
         .into_make_service_with_connect_info::<SocketAddr>();
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -119,6 +121,31 @@ async fn a_websocket_keeps_its_permit_for_the_session() {
         assert_eq!(&echo, b"\x81\x01a");
         assert_eq!(status(&mut send(server, "/chat", WEBSOCKET).await).await, 429);
         drop(client);
+        until(|| held(&rules) == 0).await;
+    }
+}
+
+#[tokio::test]
+async fn a_handler_that_drops_the_permits_of_its_websocket_is_warned_once() {
+    static WARNINGS: AtomicUsize = AtomicUsize::new(0);
+    struct CountWarnings;
+    impl log::Log for CountWarnings {
+        fn enabled(&self, _: &log::Metadata) -> bool {
+            true
+        }
+        fn log(&self, record: &log::Record) {
+            WARNINGS.fetch_add(record.args().to_string().contains("`Permits`").into(), SeqCst);
+        }
+        fn flush(&self) {}
+    }
+    log::set_logger(&CountWarnings).unwrap();
+    log::set_max_level(log::LevelFilter::Warn);
+
+    let (rules, _) = rule("limit: concurrent 1");
+    let server = serve(RateLimitLayer::new(rules.clone())).await;
+    for (path, warnings) in [("/chat", 0), ("/careless", 1), ("/careless", 1)] {
+        assert_eq!(status(&mut send(server, path, WEBSOCKET).await).await, 101);
+        assert_eq!(WARNINGS.load(SeqCst), warnings);
         until(|| held(&rules) == 0).await;
     }
 }
