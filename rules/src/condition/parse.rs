@@ -27,6 +27,9 @@ impl Test {
             );
         }
         let part = read_part(name)?;
+        if value.is_some_and(|value| has_another_test(&part, value)) {
+            return Err("this has two tests; write them between commas. All of `when` must hold, and one of `unless` is enough".into());
+        }
         let expected = match value {
             None | Some("*") => Expected::Present,
             Some("") => {
@@ -47,6 +50,16 @@ impl Test {
         Ok(Self { part, clause, expected, label })
     }
 
+    /// Whether both test one part for one value.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        match (&self.expected, &other.expected) {
+            (Expected::Text(a), Expected::Text(b)) => {
+                self.part == other.part && a.bytes == b.bytes && a.is_prefix == b.is_prefix
+            }
+            _ => self.label == other.label,
+        }
+    }
+
     /// Whether a request, which has one value of their part, cannot pass both tests.
     pub fn contradicts(&self, other: &Self) -> bool {
         use Part::{ApiKey, Host, Path, Plan, Route, Tenant, User};
@@ -64,12 +77,26 @@ impl Test {
     }
 }
 
+/// As in `role=ops and plan=free`. A client's text may look like a test, so there it takes a joining word.
+fn has_another_test(part: &Part, value: &str) -> bool {
+    let words = value.split_whitespace();
+    words.clone().zip(words.skip(1)).any(|(before, word)| {
+        let is_joined = ["and", "or", "&&", "||"].iter().any(|w| before.eq_ignore_ascii_case(w));
+        (is_joined || *part == Part::Host || !part.is_sent_by_client())
+            && word.split_once('=').is_some_and(|(name, _)| Part::parse(name).is_ok())
+    })
+}
+
 fn read_part(name: &str) -> Result<Part, String> {
     match Part::parse(name) {
         Ok(part @ (Part::Global | Part::Endpoint)) => {
             Err(format!("`{part}` cannot be tested; choose requests by `match` and `exclude`"))
         }
         Ok(part) => Ok(part),
+        Err(_) if matches!(name, "method" | "path") => Err(
+            "choose a method or path by `match` and `exclude`; `path:NAME=VALUE` tests a pattern's `{NAME}`"
+                .into(),
+        ),
         Err(_) => {
             let word = name.split([':', ' ']).next().unwrap_or_default();
             let named = format!("{word}:NAME");
@@ -107,6 +134,7 @@ impl Text {
             {
                 "is a name alone, with no scheme, port or path"
             }
+            Part::Host if !value.is_ascii() => "must be as clients send it, in its `xn--` form",
             _ => "",
         };
         if !mistake.is_empty() {

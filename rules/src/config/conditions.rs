@@ -17,11 +17,13 @@ pub(super) fn read(fields: &Section, matches: &[Pattern]) -> Result<Conditions, 
             )));
         }
     }
-    Ok(Conditions {
-        when,
-        unless: read_tests(fields, Clause::Unless, matches)?,
-        ..Conditions::default()
-    })
+    let unless = read_tests(fields, Clause::Unless, matches)?;
+    let in_both = unless.iter().find(|test| when.iter().any(|other| other.is_same_as(test)));
+    if let (Some(test), Some(node)) = (in_both, fields.get("unless")) {
+        return Err(node
+            .error(format!("`{test}` is in `when` too, so the rule would never apply; keep one")));
+    }
+    Ok(Conditions { when, unless, ..Conditions::default() })
 }
 
 pub(super) fn read_tests(
@@ -32,6 +34,11 @@ pub(super) fn read_tests(
     let Some(node) = fields.get(if clause == Clause::When { "when" } else { "unless" }) else {
         return Ok(Vec::new());
     };
+    if let Some(map) = node.items()?.into_iter().find(|item| item.raw().is_err()) {
+        return Err(map.error(
+            "a test is `PART=VALUE`, not `PART: VALUE`; if its value has `: ` or `{` in it, put the test in quotes",
+        ));
+    }
     let tests = node.list(|text| Test::parse(text, clause))?;
     if tests.len() > MAX_TESTS {
         return Err(node.error(format!(
