@@ -4,9 +4,11 @@ import io.floodweir.Call;
 import io.floodweir.Rules;
 import io.floodweir.Ticket;
 import io.floodweir.Verdict;
+import io.floodweir.spring.request.FatalErrors;
 import io.floodweir.spring.request.LimitedRequest;
 import java.util.concurrent.CancellationException;
 import java.util.function.Function;
+import java.util.function.Supplier;
 import org.aopalliance.intercept.MethodInvocation;
 import org.reactivestreams.Publisher;
 import reactor.core.Exceptions;
@@ -33,7 +35,7 @@ final class ReactorCalls {
                 () -> charge.apply(context),
                 outcome ->
                     verdict(outcome.ticket())
-                        .flatMap(verdict -> mono(run(method, verdict, invocation), outcome)),
+                        .flatMap(verdict -> mono(() -> run(method, verdict, invocation), outcome)),
                 outcome -> outcome.ticket().release()));
   }
 
@@ -45,26 +47,32 @@ final class ReactorCalls {
                 () -> charge.apply(context),
                 outcome ->
                     verdict(outcome.ticket())
-                        .flatMapMany(verdict -> flux(run(method, verdict, invocation), outcome)),
+                        .flatMapMany(
+                            verdict -> flux(() -> run(method, verdict, invocation), outcome)),
                 outcome -> outcome.ticket().release()));
   }
 
-  private static Mono<?> mono(Publisher<?> work, Outcome outcome) {
+  private static Mono<?> mono(Supplier<Publisher<?>> work, Outcome outcome) {
     return !outcome.ticket().isOpen()
-        ? Mono.from(work)
-        : Mono.from(work)
+        ? Mono.from(work.get())
+        : Mono.fromDirect(guarded(work, outcome))
             .doOnSuccess(result -> outcome.accept(result, null))
             .doOnError(error -> outcome.accept(null, error))
             .doOnCancel(() -> outcome.accept(null, new CancellationException()));
   }
 
-  private static Flux<?> flux(Publisher<?> work, Outcome outcome) {
+  private static Flux<?> flux(Supplier<Publisher<?>> work, Outcome outcome) {
     return !outcome.ticket().isOpen()
-        ? Flux.from(work)
-        : Flux.from(work)
+        ? Flux.from(work.get())
+        : Flux.from(guarded(work, outcome))
             .doOnComplete(() -> outcome.accept(null, null))
             .doOnError(error -> outcome.accept(null, error))
             .doOnCancel(() -> outcome.accept(null, new CancellationException()));
+  }
+
+  private static Publisher<Object> guarded(Supplier<Publisher<?>> work, Outcome outcome) {
+    return FatalErrors.onThrow(
+        subscriber -> work.get().subscribe(subscriber), outcome.ticket()::release);
   }
 
   /** How to charge one subscription. */

@@ -1,6 +1,8 @@
 package io.floodweir.spring.reactive;
 
 import io.floodweir.spring.RateLimitAttributes;
+import io.floodweir.spring.RequestLoad;
+import io.floodweir.spring.request.FatalErrors;
 import io.floodweir.spring.request.LimitedRequest;
 import io.floodweir.spring.request.ServerConnection;
 import io.floodweir.spring.request.UpgradedConnections;
@@ -22,27 +24,38 @@ import reactor.util.context.ContextView;
 
 /** Ends an exchange's tickets with its response. */
 final class Completion {
+  static final String ATTRIBUTE = Completion.class.getName();
+
   private final LimitedRequest limited;
   private final ServerWebExchange exchange;
   private final boolean mayHaveCost;
+  private final RequestLoad load;
   private final AtomicBoolean ended = new AtomicBoolean();
+  private final AtomicBoolean leftFilters = new AtomicBoolean();
 
-  /** Null unless the request asks for an upgrade. */
+  /** Null unless the request asks for an upgrade, and the server is known. */
   private final ServerConnection connection;
 
   private volatile boolean cutShort;
 
   /** {@code mayHaveCost} says that a rule may wait for the handler's actual cost. */
-  Completion(LimitedRequest limited, ServerWebExchange exchange, boolean mayHaveCost) {
+  Completion(
+      LimitedRequest limited, ServerWebExchange exchange, boolean mayHaveCost, RequestLoad load) {
     this.limited = limited;
     this.exchange = exchange;
     this.mayHaveCost = mayHaveCost;
+    this.load = load;
     connection = ReactiveRequests.connectionToUpgrade(exchange.getRequest());
   }
 
   static int status(ServerWebExchange exchange) {
-    HttpStatusCode status = exchange.getResponse().getStatusCode();
-    return status == null ? HttpStatus.OK.value() : status.value();
+    try {
+      HttpStatusCode status = exchange.getResponse().getStatusCode();
+      return status == null ? HttpStatus.OK.value() : status.value();
+    } catch (IllegalStateException recycled) {
+      // Tomcat takes a response back without waiting for its handler.
+      return LimitedRequest.UNKNOWN_STATUS;
+    }
   }
 
   private ServerWebExchange exchangeToPass() {
@@ -51,21 +64,50 @@ final class Completion {
 
   /** Runs the filters that follow, and ends the tickets however that turns out. */
   Mono<Void> around(WebFilterChain chain, ContextView context) {
-    return Mono.defer(() -> chain.filter(exchangeToPass()))
+    load.requestStarted();
+    return endOnFatalError(Mono.defer(() -> chain.filter(exchangeToPass())))
         // Not in doFinally, by when a servlet server may have recycled the request.
-        .doOnSuccess(nothing -> end(status(exchange), isUpgraded()))
+        .doOnSuccess(nothing -> endAnswered())
         .doOnError(error -> endOnceAnswered(ExchangeEnd.in(context)))
         // After the handler has been cancelled, so that nothing here can delay or prevent that.
         .doFinally(
             signal -> {
-              if (signal == SignalType.CANCEL) {
-                endCutShort();
+              try {
+                if (signal == SignalType.CANCEL) {
+                  endCutShort();
+                }
+              } finally {
+                leaveFilters();
               }
             });
   }
 
-  private boolean isUpgraded() {
-    return connection != null && connection.upgraded().getAsBoolean();
+  Mono<Void> endOnFatalError(Mono<Void> filters) {
+    return Mono.fromDirect(
+        FatalErrors.onThrow(
+            filters,
+            () -> {
+              end(HttpStatus.INTERNAL_SERVER_ERROR.value(), false);
+              leaveFilters();
+            }));
+  }
+
+  private void leaveFilters() {
+    if (!leftFilters.getAndSet(true)) {
+      load.requestEnded();
+    }
+  }
+
+  private void endAnswered() {
+    int status = status(exchange);
+    boolean isUnseen =
+        status == HttpStatus.SWITCHING_PROTOCOLS.value()
+            && connection == null
+            && limited.holdsPermits();
+    end(status, connection != null && connection.upgraded().getAsBoolean());
+    if (isUnseen) {
+      throw ServerConnection.unknownUpgrade();
+    }
   }
 
   private void endCutShort() {

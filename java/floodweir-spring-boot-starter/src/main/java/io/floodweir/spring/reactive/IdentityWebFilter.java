@@ -9,7 +9,11 @@ import reactor.core.publisher.Mono;
 final class IdentityWebFilter implements WebFilter {
   @Override
   public Mono<Void> filter(ServerWebExchange exchange, WebFilterChain chain) {
+    Completion completion = exchange.getAttribute(Completion.ATTRIBUTE);
+    // After authentication or a wait, the first step is no longer on the handler's stack.
+    WebFilterChain handler =
+        completion == null ? chain : admitted -> completion.endOnFatalError(chain.filter(admitted));
     SecondStep step = SecondStep.pendingFor(exchange);
-    return step == null ? chain.filter(exchange) : step.identify(exchange, chain);
+    return step == null ? handler.filter(exchange) : step.identify(exchange, handler);
   }
 }

@@ -132,10 +132,15 @@ final class RateLimitWebFilter implements WebFilter, Ordered {
   private Mono<Void> handle(
       Ticket ticket, LimitedRequest limited, ServerWebExchange exchange, WebFilterChain chain) {
     Completion completion =
-        new Completion(limited, exchange, ticket.isOpen() && !rules.needs().attrs().isEmpty());
-    setup.gate().load().requestStarted();
+        new Completion(
+            limited,
+            exchange,
+            ticket.isOpen() && !rules.needs().attrs().isEmpty(),
+            setup.gate().load());
+    if (identityFollows) {
+      exchange.getAttributes().put(Completion.ATTRIBUTE, completion);
+    }
     return Mono.deferContextual(context -> completion.around(chain, context))
-        .doFinally(signal -> setup.gate().load().requestEnded())
         .contextWrite(context -> context.put(LimitedRequest.ATTRIBUTE, limited));
   }
 }

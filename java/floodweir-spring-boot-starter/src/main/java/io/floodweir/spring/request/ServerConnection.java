@@ -53,7 +53,15 @@ public record ServerConnection(
     return upgradeHeader != null || method.equals("CONNECT");
   }
 
-  /** Tomcat has no public way from a request to its socket. */
+  /** Fails a session that would outlive its permits. */
+  public static IllegalStateException unknownUpgrade() {
+    return new IllegalStateException(
+        "A `concurrent` limit covers this upgrade, but Floodweir cannot tell when the connection"
+            + " closes: it does not know this server or this version of it, or a filter has"
+            + " replaced the request. Exclude the path from that rule.");
+  }
+
+  /** Tomcat has no public way from a request to its socket. Without these fields it is unknown. */
   private static final class Tomcat {
     private static final Field REQUEST = field(RequestFacade.class, "request");
     private static final Field PROCESSOR = field(org.apache.coyote.Request.class, "hook");

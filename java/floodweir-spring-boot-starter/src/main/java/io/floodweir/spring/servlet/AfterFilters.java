@@ -21,9 +21,7 @@ final class AfterFilters implements ServletRequestListener {
     if (connection == null) {
       end.run();
       if (status == HttpServletResponse.SC_SWITCHING_PROTOCOLS) {
-        throw new IllegalStateException(
-            "A `concurrent` limit covers this upgrade, but this server does not tell when the"
-                + " connection closes. Exclude the path from that rule.");
+        throw ServerConnection.unknownUpgrade();
       }
     } else if (connection.upgraded().getAsBoolean()) {
       UpgradedConnections.onClose(connection, end);

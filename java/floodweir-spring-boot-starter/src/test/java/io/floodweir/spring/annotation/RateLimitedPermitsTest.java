@@ -48,6 +48,14 @@ class RateLimitedPermitsTest {
       return work;
     }
 
+    public Mono<String> fatalMono() {
+      throw new StackOverflowError();
+    }
+
+    public Flux<String> fatalFlux() {
+      throw new StackOverflowError();
+    }
+
     @RateLimited(name = "one", maxWait = "1h")
     public CompletableFuture<String> futureInTurn(CompletableFuture<String> work) {
       return work;
@@ -59,9 +67,20 @@ class RateLimitedPermitsTest {
     }
   }
 
+  /** What Kotlin makes of a class with a suspend function. */
+  @kotlin.Metadata
+  static class Coroutines {
+    @RateLimited("one")
+    public Object export(kotlin.coroutines.Continuation<String> continuation) {
+      throw new AssertionError("it must not run");
+    }
+  }
+
   @BeforeAll
   static void start() {
-    context = Contexts.start("floodweir.limiters.one.limit: concurrent 1", Exports.class);
+    context =
+        Contexts.start(
+            "floodweir.limiters.one.limit: concurrent 1", Exports.class, Coroutines.class);
     exports = context.getBean(Exports.class);
     permits = new Permits(context.getBean(Rules.class));
   }
@@ -117,6 +136,22 @@ class RateLimitedPermitsTest {
     assertThat(exports.flux(Flux.just("a")).repeat(2).count().block()).isEqualTo(3);
     assertThatIllegalStateException()
         .isThrownBy(exports.flux(Flux.error(new IllegalStateException())).retry(2)::blockLast);
+  }
+
+  @Test
+  void aFatalErrorReleasesThePermit() {
+    for (Flux<String> call : List.of(exports.fatalMono().flux(), exports.fatalFlux())) {
+      assertThatExceptionOfType(StackOverflowError.class).isThrownBy(call::subscribe);
+      assertThat(permits.held()).isZero();
+    }
+  }
+
+  @Test
+  void aSuspendFunctionIsRefusedAndKeepsNoPermit() {
+    assertThatIllegalStateException()
+        .isThrownBy(() -> context.getBean(Coroutines.class).export(null))
+        .withMessageContainingAll("export", "suspend function");
+    assertThat(permits.held()).isZero();
   }
 
   @Test

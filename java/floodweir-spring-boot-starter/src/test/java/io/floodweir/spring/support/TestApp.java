@@ -175,6 +175,9 @@ public record TestApp(ConfigurableApplicationContext context) implements AutoClo
                   "server.port=0",
                   "server.address=127.0.0.1",
                   "server.shutdown=immediate",
+                  // Under WebFlux, with or without the starter, a reused processor of a client that
+                  // has left may hang up on the next one.
+                  "server.tomcat.processor-cache=" + (stack == Stack.TOMCAT ? 200 : 0),
                   "spring.main.banner-mode=off",
                   "spring.reactor.netty.shutdown-quiet-period=0s",
                   "logging.level.root=warn",

@@ -68,7 +68,7 @@ final class LongCalls {
     }
   }
 
-  private static CompletableFuture<String> start(String name) {
+  static CompletableFuture<String> start(String name) {
     Call call = CALLS.get(name);
     call.started.complete(null);
     return call.finished.copy();

@@ -163,8 +163,7 @@ class PermitsTest {
         Call call = new Call();
         try (Socket client = connect(path, call)) {
           awaitStart(path, call);
-          // Under WebFlux, Tomcat now and then hangs up on the client after one that left.
-          assertThat(permits.held() == 1 || client.getInputStream().read() < 0).as(path).isTrue();
+          assertThat(permits.held()).as(path).isOne();
         }
         awaitRelease(path);
       }
@@ -185,9 +184,8 @@ class PermitsTest {
     soon().until(() -> rules.peek("r", "", null).join().limits().get(0).remaining() == 30);
   }
 
-  // WebFlux on Tomcat now and then stalls this test, for a reason that is not known.
   @ParameterizedTest
-  @EnumSource(mode = EnumSource.Mode.EXCLUDE, names = "FLUX_TOMCAT")
+  @EnumSource
   void aClientThatDisconnectsWhileItWaitsHoldsNobodyUp(Host host) throws IOException {
     start(host, "rules.r: {key: global, limit: concurrent 1, max-wait: 1h}");
     Call holder = new Call();
