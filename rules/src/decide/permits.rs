@@ -59,6 +59,10 @@ impl Evaluation {
         self.rare.as_ref().is_some_and(|rare| !rare.permits.is_empty())
     }
 
+    pub(super) fn checks_with_permits(&self) -> Vec<CheckId> {
+        self.rare.iter().flat_map(|rare| &rare.permits).map(|held| held.check).collect()
+    }
+
     /// A rule of it that has `concurrent`, whether or not it has the permits yet.
     pub fn takes_permits<'s>(&self, set: &'s RuleSet) -> Option<&'s str> {
         let check = self.checks.iter().find(|check| check.permits(set, false).is_some())?;

@@ -80,6 +80,7 @@ impl Evaluation {
         }
         if !pause.is_zero() {
             self.leave_queue();
+            self.undo(set, &self.checks_with_permits());
             return Some(Progress::Retry(pause));
         }
         let (check, plan) = queue?;
@@ -93,8 +94,17 @@ impl Evaluation {
             self.rare().queued =
                 Some(Queued { check: id, place, since: now, until: now.saturating_add(patience) });
         }
+        // With an earlier step's permits, one customer's queue would shut out everyone else.
+        self.undo(set, &self.checks_with_permits());
         let woken = self.queued()?.place.woken().map(|()| Answers::new());
         Some(Progress::Pending(Awaited::Permit, Box::new(woken)))
+    }
+
+    /// Gives back what these checks took, so that they are asked again.
+    fn undo(&mut self, set: &RuleSet, checks: &[CheckId]) {
+        self.refund(set, |check| checks.contains(&check.id()));
+        self.release_of(set, |check| checks.contains(&check));
+        self.checks.iter_mut().for_each(|check| check.is_decided &= !checks.contains(&check.id()));
     }
 
     /// When a wait for a permit is over.
@@ -148,11 +158,7 @@ impl Evaluation {
         };
         let paused: Vec<_> = self.enforced().filter(is_paused).map(KeyCheck::id).collect();
         if !paused.is_empty() {
-            self.refund(set, |check| paused.contains(&check.id()));
-            self.release_of(set, |check| paused.contains(&check));
-            self.checks
-                .iter_mut()
-                .for_each(|check| check.is_decided &= !paused.contains(&check.id()));
+            self.undo(set, &paused);
             return self.charge(set);
         }
         let keeps = self.needs_receipts(set) || self.holds_permits();

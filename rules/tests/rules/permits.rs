@@ -92,6 +92,26 @@ fn a_refusal_or_an_answer_by_authentication_returns_the_first_steps_permits() {
 }
 
 #[test]
+fn a_request_that_waits_in_the_second_step_gives_back_the_first_steps_permits() {
+    let (rules, _) = load(
+        "rules: {all: {key: global, limit: [9/h, concurrent 2]}, user: {limit: concurrent 1, max-wait: 1h}}",
+    );
+    let start = |name| {
+        let mut ticket = rules.begin(&request("/"));
+        ticket.identify(&request("/"), &user(name));
+        ticket
+    };
+    let (holder, mut waiter) = (start("ann"), start("ann"));
+    assert_eq!((waiter.state(), held(&rules)), (State::Pending, 2));
+    assert!(start("bob").verdict().is_allowed());
+    drop(holder);
+    assert!(waiter.wait().is_allowed());
+    assert_eq!((held(&rules), remaining(&rules, "all", "")), (2, 6));
+    drop(waiter);
+    assert_eq!(held(&rules), 0);
+}
+
+#[test]
 fn waiters_get_permits_in_order_and_are_charged_once() {
     on_both(|scene| {
         let rules =
