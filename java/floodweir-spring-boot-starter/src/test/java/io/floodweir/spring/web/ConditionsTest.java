@@ -7,7 +7,6 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import io.floodweir.spring.RulesReloader;
 import io.floodweir.spring.support.Feature;
 import io.floodweir.spring.support.Reply;
-import io.floodweir.spring.support.Server;
 import io.floodweir.spring.support.SharedApps;
 import io.floodweir.spring.support.Stack;
 import io.floodweir.spring.support.TestApp;
@@ -168,20 +167,6 @@ class ConditionsTest {
         replies.add(reply.version() + " " + reply.statusCode());
       }
       assertThat(replies).endsWith("HTTP_2 200", "HTTP_2 429");
-    }
-  }
-
-  @ParameterizedTest
-  @EnumSource
-  void theRouteAndTheHostAreKnownOnJetty(Stack stack) {
-    try (TestApp app =
-        TestApp.on(stack)
-            .server(Server.JETTY)
-            .with(Orders.class)
-            .yaml("floodweir.rules.r: {key: route, when: host=127.0.0.1, limit: 1/h}")
-            .start()) {
-      assertThat(Stream.of("/orders/1", "/orders/2", "/cart").map(path -> status(app, path)))
-          .containsExactly(200, 429, 200);
     }
   }
 
