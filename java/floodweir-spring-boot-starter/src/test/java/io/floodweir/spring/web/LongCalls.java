@@ -164,7 +164,7 @@ final class LongCalls {
       return result;
     }
 
-    /** If its client leaves, it reports a cost when the call is finished. */
+    /** It reports a cost when the call is finished, even if its client has left. */
     @GetMapping("/events")
     SseEmitter events(@RequestHeader(CALL) String call, HttpServletRequest request) {
       SseEmitter events = new SseEmitter(0L);
@@ -176,6 +176,8 @@ final class LongCalls {
                     events.send("tick");
                     LockSupport.parkNanos(TICK.toNanos());
                   }
+                  // The server may have noticed between two writes that the client has gone.
+                  request.setAttribute(RateLimitAttributes.ACTUAL_COST, 70);
                   events.complete();
                 } catch (IOException | IllegalStateException clientHasGone) {
                   finished.thenRun(() -> request.setAttribute(RateLimitAttributes.ACTUAL_COST, 70));
