@@ -9,7 +9,7 @@ use floodweir_rules::{Clock, Config, Description, Limit, Options, RuleDescriptio
 use serde::Serialize;
 
 use crate::log::time;
-use crate::report;
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -76,17 +76,17 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
     let config = Config::from_file(&args.file)?;
     // The file's own description tells which rules a server would share through Redis.
     let description = config.describe();
-    config.warnings().iter().for_each(|warning| report::tell("warning", warning));
+    config.warnings().iter().for_each(|warning| output::tell("warning", warning));
     start(config, Clock::default())?;
     let resets = resets(&description, Clock::default().now());
     if args.json {
-        return report::json(&Listing { description: &description, resets: &resets }, out);
+        return output::json(&Listing { description: &description, resets: &resets }, out);
     }
     let title = if resets.is_empty() { "" } else { "\nNext resets\n" };
     let resets: String = resets.iter().map(Reset::line).collect();
-    let rules = report::count_of(description.rules.len() as u64, "rule");
-    let limiters = report::count_of(description.limiters.len() as u64, "named limiter");
-    report::lines(
+    let rules = output::count_of(description.rules.len() as u64, "rule");
+    let limiters = output::count_of(description.limiters.len() as u64, "named limiter");
+    output::lines(
         &format!(
             "{} is valid: {rules}, {limiters}.\n\n{description}{title}{resets}",
             args.file.display()
@@ -98,7 +98,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
 /// Makes rules that stay in this process, whatever the file says of Redis and of a state file.
 pub fn start(config: Config, clock: Clock) -> Result<Rules> {
     if !config.enabled() {
-        report::tell("warning", "`enabled` is false, so these rules let every request pass");
+        output::tell("warning", "`enabled` is false, so these rules let every request pass");
     }
     start_again(config, clock)
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use floodweir_rules::{Clock, Config, Identity, Peer, Request};
 
-use crate::{check, report};
+use crate::{check, output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -102,8 +102,8 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
     let explanation = check::start(Config::from_file(&args.rules)?, Clock::default())?
         .explain(&request, &identity);
     if args.json {
-        report::json(&explanation, out)
+        output::json(&explanation, out)
     } else {
-        report::lines(&explanation.to_string(), out)
+        output::lines(&explanation.to_string(), out)
     }
 }

@@ -4,8 +4,8 @@ mod check;
 mod explain;
 #[doc(hidden)]
 pub mod log;
+mod output;
 mod replay;
-mod report;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
@@ -43,7 +43,7 @@ pub fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            report::tell("error", &format!("{error:#}"));
+            output::tell("error", &format!("{error:#}"));
             ExitCode::FAILURE
         }
     }

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::hits::Logged;
 use crate::log::record::{Field, Forwarded};
-use crate::report::{count_of, number};
+use crate::output::{count_of, number};
 
 /// How many addresses of one finding are counted, and how many are named.
 const COUNTED: usize = 16;

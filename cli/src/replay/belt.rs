@@ -37,3 +37,8 @@ impl<T> Unloader<T> {
         Ok(())
     }
 }
+
+/// What a thread returned. If it panicked, so does this one.
+pub fn joined<T>(result: std::thread::Result<T>) -> T {
+    result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}

@@ -14,9 +14,9 @@ use foldhash::HashMap;
 
 use super::answers::{Answers, RefusedClient};
 use super::clients::Clients;
+use super::hindered::Hindered;
 use super::hits::{Hits, Met, is_concurrent};
 use super::spool;
-use super::trials::Hindered;
 use crate::log::record::Head;
 use crate::log::time::SECOND;
 

@@ -1,23 +1,27 @@
-//! `floodweir replay`: its options, and what it does with the outcome.
+//! `floodweir replay`: opening its inputs, and what it does with the outcome.
 
 mod addresses;
 mod answers;
+mod args;
 mod arrivals;
 mod belt;
-pub mod bounds;
+mod bounds;
 mod ceiling;
 mod clients;
 mod context;
 mod demand;
 mod each;
+mod hindered;
 mod hits;
 mod permits;
 mod pipeline;
 mod player;
+mod report;
 mod spool;
-pub mod summary;
+mod summarize;
+mod summary;
 mod tested;
-pub mod timeline;
+mod timeline;
 mod timing;
 mod trials;
 mod warnings;
@@ -25,78 +29,28 @@ mod warnings;
 use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use floodweir_rules::{Clock, Config, Rules, Verdict};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use jiff::tz::TimeZone;
 
-use crate::log::format::{Formats, Mapping, Options};
+use crate::log::format::{Formats, Options};
 use crate::log::lines;
 use crate::log::merge::Source;
 use crate::log::record::Head;
-use crate::{check, report};
+use crate::{check, output};
+pub use args::Args;
+use args::{is_stdin, name};
 use context::ContextPath;
 use each::Each;
 use pipeline::{Input, Outcome};
 use player::Listener;
-use summary::Summary;
+use summarize::summarize;
 
 /// More than the rules allow their file, so that they refuse a longer one themselves.
 const MAX_READ: u64 = 8 << 20;
-
-#[derive(clap::Args)]
-pub struct Args {
-    /// The rules file
-    #[arg(long, value_name = "FILE")]
-    rules: PathBuf,
-    /// Access logs, plain, gzip or zstd, in any order; `-` is standard input
-    #[arg(value_name = "LOG", default_value = "-")]
-    logs: Vec<PathBuf>,
-    /// The server's own nginx log_format, or Apache or Tomcat pattern, or the name of a known format
-    #[arg(long, value_name = "PATTERN")]
-    log_format: Vec<String>,
-    /// Where the log has a part of a request, such as `user=auth.name` or `duration=took:ms`; may be repeated
-    #[arg(long, value_name = "PART=FIELD")]
-    field: Vec<Mapping>,
-    /// The zone of times that have none, such as Europe/Paris or +01:00
-    #[arg(long, value_name = "ZONE", allow_hyphen_values = true, value_parser = zone)]
-    zone: Option<TimeZone>,
-    /// The start of every path, which the rules leave out; by default that of an application.yml
-    #[arg(long, visible_alias = "base-path", value_name = "PATH", value_parser = ContextPath::new)]
-    context_path: Option<ContextPath>,
-    /// Take the addresses for those of clients, even if they look like a proxy's
-    #[arg(long)]
-    trust_addresses: bool,
-    /// Print one JSON object for each request, and no summary
-    #[arg(long, conflicts_with = "json")]
-    each: bool,
-    /// Print the summary as one JSON object
-    #[arg(long)]
-    json: bool,
-    /// Also write the summary, with plots, to one self-contained page
-    #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
-    /// How many of the clients hit hardest to list
-    #[arg(long, value_name = "N", default_value_t = 10)]
-    top: usize,
-    /// How far out of order a log's lines may be
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = floodweir::parse_duration)]
-    disorder: Duration,
-}
-
-impl Args {
-    fn has_summary(&self) -> bool {
-        !self.each || self.html.is_some()
-    }
-}
-
-fn zone(text: &str) -> Result<TimeZone, jiff::Error> {
-    jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(text)
-}
 
 pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
     let (config, context) = read_rules(args)?;
@@ -119,9 +73,9 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
     progress.finish_and_clear();
 
     check_outcome(args, &outcome, &context, &names)?;
-    let summary = Summary::new(args, names, &config.describe(), &context, &outcome)?;
+    let summary = summarize(args, names, &config.describe(), &context, &outcome)?;
     if args.json {
-        report::json(&summary, out)?;
+        output::json(&summary, out)?;
     } else if !args.each {
         report::text::write(&summary, out)?;
     }
@@ -130,7 +84,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<()> {
             .with_context(|| format!("cannot write {}", page.display()))
     });
     out.flush()?;
-    summary.warnings.iter().for_each(|warning| report::tell("warning", warning));
+    summary.warnings.iter().for_each(|warning| output::tell("warning", warning));
     saved
 }
 
@@ -190,18 +144,6 @@ fn check_outcome(
         context.path
     );
     Ok(())
-}
-
-fn joined<T>(result: std::thread::Result<T>) -> T {
-    result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-}
-
-fn is_stdin(log: &Path) -> bool {
-    log == Path::new("-")
-}
-
-fn name(file: &Path) -> String {
-    if is_stdin(file) { "stdin".into() } else { report::printable(&file.to_string_lossy()) }
 }
 
 fn check_logs(logs: &[PathBuf]) -> Result<()> {

@@ -11,11 +11,10 @@ use floodweir_rules::{Config, Limit, Needs, Request, Rules};
 
 use super::answers::Answers;
 use super::arrivals::Arrivals;
-use super::belt::{self, Loader, Unloader};
+use super::belt::{self, Loader, Unloader, joined};
 use super::clients::{Clients, Visit};
 use super::context::ContextPath;
 use super::hits::{Logged, Tracer};
-use super::joined;
 use super::player::{Listener, Player};
 use super::spool::{self, Spool};
 use super::timeline::Timeline;

@@ -18,10 +18,10 @@ use foldhash::HashMap;
 
 use super::answers::Answers;
 use super::ceiling::Ceilings;
+use super::hindered::Hindered;
 use super::hits::Logged;
 use super::player::Player;
 use super::spool::{self, Entry};
-use super::trials::Hindered;
 use crate::log::record::Head;
 use crate::log::time::SECOND;
 

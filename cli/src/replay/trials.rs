@@ -8,47 +8,22 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 use anyhow::Result;
-use floodweir::{DEFAULT_MAX_KEYS, Limit};
+use floodweir::DEFAULT_MAX_KEYS;
 use floodweir_rules::{Config, Needs};
-use foldhash::HashMap;
 
 use super::answers::Answers;
 use super::arrivals::Arrivals;
+use super::belt::joined;
 use super::ceiling::Ceilings;
 use super::clients::{Clients, MAX_CLIENTS};
-use super::hits::{Tracer, is_concurrent};
+use super::hindered::Hindered;
+use super::hits::Tracer;
 use super::player::Player;
-use super::spool::{self, Entry, Spool};
+use super::spool::{Entry, Spool};
 use super::timing::{Timing, Trial, second_of};
 
 /// The bytes of entries that are worth sending to another thread.
 const BATCH: usize = 256 << 10;
-
-/// The clients that a limit could refuse or delay.
-#[derive(Default)]
-pub struct Hindered {
-    /// Each one's place in `limits`, by its tag.
-    pub tiers: HashMap<u32, usize>,
-    /// Each tier's rates, by which a request's time in its second is chosen.
-    pub limits: Vec<Vec<Limit>>,
-}
-
-impl Hindered {
-    pub fn new(clients: &Clients) -> Hindered {
-        let mut hindered = Hindered::default();
-        for (place, tier) in clients.rules.iter().flatten().enumerate() {
-            hindered.tiers.extend(tier.hindered().map(|client| (spool::tag(client.digest), place)));
-            let limits = tier.needs.iter().map(|needs| needs.shape.limit());
-            hindered.limits.push(limits.filter(|limit| !is_concurrent(limit)).collect());
-        }
-        hindered
-    }
-
-    /// An entry without hits is that of a request that is too long for any rule.
-    fn has(&self, entry: Entry) -> bool {
-        entry.hits().len() == 0 || entry.hits().any(|(tag, _)| self.tiers.contains_key(&tag))
-    }
-}
 
 /// What the first pass leaves for the second.
 pub struct Trials<'a> {
@@ -101,7 +76,7 @@ impl Trials<'_> {
             }
             send(batch);
             drop(senders);
-            workers.into_iter().map(|worker| super::joined(worker.join())).collect()
+            workers.into_iter().map(|worker| joined(worker.join())).collect()
         })
     }
 

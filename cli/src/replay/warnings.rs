@@ -2,11 +2,11 @@
 
 use floodweir_rules::Description;
 
-use super::Args;
+use super::args::Args;
 use super::clients::MAX_CLIENTS;
 use super::pipeline::Outcome;
 use super::summary::{Count, RuleSummary, Summary};
-use crate::report::{count_of, number};
+use crate::output::{count_of, number, percent};
 
 pub fn warnings(
     args: &Args,
@@ -66,11 +66,7 @@ fn of_requests(
          --each and the plots, {} blocked; log milliseconds for one answer",
         match summary.blocked.logged {
             1 => "1 is".into(),
-            blocked => format!(
-                "{} ({}) are",
-                number(blocked),
-                crate::report::percent(blocked, summary.requests)
-            ),
+            blocked => format!("{} ({}) are", number(blocked), percent(blocked, summary.requests)),
         }
     );
     let all = [

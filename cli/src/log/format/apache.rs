@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::text::{Token, Variable, quoted, unescape};
+use super::token::{Token, Variable, quoted, unescape};
 use super::{Address, Role, Spelling, Stamp, nginx};
 use crate::log::pattern::Class;
 use crate::log::time::Unit;

@@ -5,7 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use super::text::{Variable, compile};
+use super::text::compile;
+use super::token::Variable;
 use super::{
     Address, Binding, Check, FORWARDED_FOR, Format, JSON_LINES, Role, Shape, Spelling, Unnamed,
     Wrapper, nginx,

@@ -5,6 +5,7 @@ mod known;
 mod mapping;
 mod nginx;
 mod text;
+mod token;
 
 use std::collections::BTreeSet;
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::text::{Token, Variable, quoted, unescape};
+use super::token::{Token, Variable, quoted, unescape};
 use super::{Address, Role, Spelling};
 use crate::log::escape::Escapes;
 use crate::log::pattern::Class;

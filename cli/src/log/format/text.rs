@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::fmt::strtime;
 use jiff::tz::TimeZone;
 
+use super::token::{Token, Variable};
 use super::{
     Binding, Check, FORWARDED_FOR, Format, Mapping, Role, Shape, Spelling, Stamp, apache, nginx,
 };
@@ -13,20 +14,6 @@ use crate::log::time;
 
 /// The longest pattern, in bytes. It also bounds the depth of the search in a line.
 const MAX_PATTERN: usize = 4096;
-
-pub enum Token {
-    Fixed(String),
-    Variable(Variable),
-}
-
-pub struct Variable {
-    /// As it is written in the pattern.
-    pub name: String,
-    pub class: Class,
-    pub role: Option<Role>,
-    /// Of several variables with one role, the lowest rank counts.
-    pub rank: usize,
-}
 
 /// Reads a pattern, or the whole directive around it, from nginx's, Apache's or Tomcat's configuration.
 pub fn user_format(text: &str, fields: &[Mapping]) -> Result<Format> {
@@ -172,27 +159,4 @@ fn join_layouts(bindings: &mut [Binding]) {
             }
         }
     }
-}
-
-/// Reads the quoted string that `text` starts with as a server reads its configuration, and returns the rest too.
-pub fn quoted(text: &str) -> Result<(String, &str)> {
-    let mut letters = text.chars();
-    let quote = letters.next();
-    let mut plain = String::new();
-    while let Some(letter) = letters.next() {
-        match letter {
-            _ if Some(letter) == quote => return Ok((unescape(&plain), letters.as_str())),
-            '\\' => plain.extend([letter].into_iter().chain(letters.next())),
-            _ => plain.push(letter),
-        }
-    }
-    bail!("a quote is not closed")
-}
-
-/// Undoes the escapes of a configuration file.
-pub fn unescape(text: &str) -> String {
-    let pieces = text.split(r"\\").map(|piece| {
-        piece.replace(r#"\""#, "\"").replace(r"\'", "'").replace(r"\t", "\t").replace(r"\n", "\n")
-    });
-    pieces.collect::<Vec<_>>().join(r"\")
 }

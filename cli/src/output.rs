@@ -1,10 +1,5 @@
 //! Output for people and programs. Text from logs, files and arguments is made harmless on its way out.
 
-pub mod html;
-mod plot;
-mod tables;
-pub mod text;
-
 use std::io::{self, Write};
 
 use anyhow::Result;

@@ -1,6 +1,6 @@
 //! The summary as tables, which the terminal and the page both show.
 
-use super::{number, percent};
+use crate::output::{number, percent};
 use crate::replay::bounds::Bounds;
 use crate::replay::summary::{Count, LimitSummary, RuleSummary, Summary};
 
@@ -59,8 +59,9 @@ pub fn reading(summary: &Summary) -> Vec<(&'static str, String)> {
     ];
     let sources = sources.into_iter().map(|(text, requests)| (text.into(), requests));
     let mut reading = vec![("Format", list(formats)), ("Client address", list(sources))];
-    reading
-        .extend(summary.context_path.iter().map(|path| ("Context path", super::printable(path))));
+    reading.extend(
+        summary.context_path.iter().map(|path| ("Context path", crate::output::printable(path))),
+    );
     if summary.whole_seconds > 0 {
         reading.push((
             "Times",
@@ -156,10 +157,9 @@ fn clients(summary: &Summary) -> Table {
 
 /// A rule's name, with the plan whose limit this is.
 fn owner(rule: &RuleSummary, limit: &LimitSummary) -> String {
-    limit
-        .plan
-        .as_ref()
-        .map_or(rule.name.clone(), |plan| format!("{}, plan {}", rule.name, super::printable(plan)))
+    limit.plan.as_ref().map_or(rule.name.clone(), |plan| {
+        format!("{}, plan {}", rule.name, crate::output::printable(plan))
+    })
 }
 
 fn permits(summary: &Summary) -> Table {

@@ -7,9 +7,9 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::count_of;
 use super::plot::{self, Series};
 use super::tables::{self, Align, Table};
+use crate::output::count_of;
 use crate::replay::summary::Summary;
 use crate::replay::timeline::Timeline;
 

@@ -2,8 +2,8 @@
 
 use maud::{Markup, html};
 
-use super::number;
 use crate::log::time::{self, SECOND};
+use crate::output::number;
 use crate::replay::timeline::Timeline;
 
 const WIDTH: f64 = 960.0;
