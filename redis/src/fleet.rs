@@ -35,6 +35,7 @@ pub struct FleetBuilder {
     clock: Clock,
     scripts_use_clock: bool,
     repeats_refusals: bool,
+    previous: Option<Arc<Tier>>,
 }
 
 impl FleetBuilder {
@@ -64,17 +65,26 @@ impl FleetBuilder {
         self
     }
 
+    /// For a reload of the rules: takes over the unreported usage and the permits of a fleet that
+    /// [has the same keys](Options::has_same_keys).
+    #[doc(hidden)]
+    pub fn continuing(mut self, previous: &Fleet) -> Self {
+        self.previous = Some(previous.thread.tier.clone());
+        self
+    }
+
     /// Starts the I/O thread, and waits up to `startup-wait` for its first attempt to connect.
     ///
     /// Only bad settings are an error. If Redis is down, the fleet starts with its breaker open.
     pub fn connect(self) -> Result<Fleet, Error> {
         let node =
             Arc::new(Node::new(self.options, self.clock, self.scripts_use_clock, self.listener));
+        let mut tier = Tier::new(node.clone(), self.repeats_refusals);
+        if let Some(previous) = self.previous {
+            tier = tier.continuing(&previous);
+        }
         let fleet = Fleet {
-            thread: Arc::new(Thread::start(Arc::new(Tier::new(
-                node.clone(),
-                self.repeats_refusals,
-            )))?),
+            thread: Arc::new(Thread::start(Arc::new(tier))?),
             secret: Secret::default(),
             node,
         };
@@ -97,6 +107,7 @@ impl Fleet {
             clock: Clock::default(),
             scripts_use_clock: false,
             repeats_refusals: true,
+            previous: None,
         }
     }
 

@@ -133,6 +133,13 @@ impl Options {
         self.target.to_string()
     }
 
+    /// Whether both reach the same keys on the same servers.
+    #[doc(hidden)]
+    pub fn has_same_keys(&self, other: &Self) -> bool {
+        (self.address(), &self.prefix, &self.application, &self.key_secret)
+            == (other.address(), &other.prefix, &other.application, &other.key_secret)
+    }
+
     /// Reads a `local-share`: `0.25`, `25%` or `1/4`.
     pub fn parse_share(text: &str) -> Result<f64, Error> {
         let number = |text: &str| text.trim().parse::<f64>().unwrap_or(f64::NAN);

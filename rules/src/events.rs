@@ -170,7 +170,7 @@ impl Events {
         };
         match (subscriber, &event) {
             (Some(subscriber), _) => subscriber(&event),
-            (None, Event::Refusal(_) | Event::QuotaWarning(_)) => {
+            (None, Event::Refusal(_) | Event::QuotaWarning(_) | Event::RedisUp { .. }) => {
                 log::info!(target: "floodweir", "{event}")
             }
             (None, Event::StateFileError { .. }) => log::error!(target: "floodweir", "{event}"),

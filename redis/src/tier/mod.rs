@@ -55,8 +55,8 @@ pub(crate) struct Tier {
     repeats_refusals: bool,
     refusals: Refusals,
     leases: Leases,
-    unsent: Unsent,
-    permits: Permits,
+    unsent: Arc<Unsent>,
+    permits: Arc<Permits>,
     /// How far Redis's clock was last ahead of this node's, in nanoseconds.
     offset: AtomicI64,
     /// With the process's id, it names this node.
@@ -65,16 +65,27 @@ pub(crate) struct Tier {
 
 impl Tier {
     pub fn new(node: Arc<Node>, repeats_refusals: bool) -> Self {
-        let (refusals, leases, unsent) = (Refusals::new(), Leases::new(), Unsent::new());
         Self {
             node,
             repeats_refusals,
-            refusals,
-            leases,
-            unsent,
-            permits: Permits::new(),
+            refusals: Refusals::new(),
+            leases: Leases::new(),
+            unsent: Unsent::new().into(),
+            permits: Permits::new().into(),
             offset: 0.into(),
             random: RandomState::new().hash_one(0),
+        }
+    }
+
+    /// Goes on as the same node as `old`. The two share what Redis has yet to be told, and either may tell it.
+    pub fn continuing(self, old: &Self) -> Self {
+        self.node.set_peers(old.node.peers());
+        Self {
+            unsent: old.unsent.clone(),
+            permits: old.permits.clone(),
+            offset: old.offset.load(Relaxed).into(),
+            random: old.random,
+            ..self
         }
     }
 

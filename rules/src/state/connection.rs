@@ -55,7 +55,8 @@ impl Connection {
         old: Option<&Arc<Self>>,
     ) -> Result<Arc<Self>, Error> {
         let Some(spec) = spec else {
-            return Ok(Arc::new(Self { backend: Arc::new(Local), redis: None }));
+            let local = || Arc::new(Self { backend: Arc::new(Local), redis: None });
+            return Ok(old.filter(|old| !old.is_shared()).map_or_else(local, Arc::clone));
         };
         match redis::Link::open(spec, host, runtime, old.and_then(|old| old.redis.as_ref()))? {
             Some((backend, link)) => Ok(Arc::new(Self { backend, redis: Some(link) })),
@@ -65,6 +66,11 @@ impl Connection {
 
     pub fn is_shared(&self) -> bool {
         self.redis.is_some()
+    }
+
+    /// Whether what this node knows from `old` still holds.
+    pub fn continues(&self, old: &Self) -> bool {
+        self.redis.as_ref().zip(old.redis.as_ref()).is_some_and(|(new, old)| new.continues(old))
     }
 
     pub fn metrics(&self) -> Option<RedisMetrics> {
@@ -125,6 +131,9 @@ mod redis {
                         other => Event::Warning { message: other.to_string() },
                     });
                 });
+            if let Some(old) = old.filter(|old| old.can_pass_on_to(&options)) {
+                builder = builder.continuing(&old.fleet);
+            }
             if host.redis_uses_clock {
                 builder = builder.scripts_use_clock();
             }
@@ -134,6 +143,15 @@ mod redis {
                 Arc::new(fleet.clone()),
                 Self { fleet, options, earlier, is_closed: false.into() },
             )))
+        }
+
+        /// A closed link's process may be a snapshot, of which each copy must be a new node.
+        fn can_pass_on_to(&self, options: &floodweir_redis::Options) -> bool {
+            self.options.has_same_keys(options) && !self.is_closed.load(Relaxed)
+        }
+
+        pub fn continues(&self, old: &Self) -> bool {
+            old.can_pass_on_to(&self.options)
         }
 
         pub fn metrics(&self) -> RedisMetrics {
@@ -169,6 +187,10 @@ mod redis {
     impl Link {
         pub fn open(spec: &RedisSpec, _: &Options, _: &Runtime, _: Option<&Self>) -> Opened {
             Err(spec.error("url", "this build has no Redis; turn on the `redis` feature of floodweir-rules, or remove this"))
+        }
+
+        pub fn continues(&self, _: &Self) -> bool {
+            match *self {}
         }
 
         pub fn metrics(&self) -> RedisMetrics {

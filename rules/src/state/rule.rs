@@ -113,7 +113,7 @@ impl Rule {
         }
         // A shared rule's tables are a copy of what its connection has heard.
         let kept = old.filter(|old| match (old.sharing, sharing) {
-            (Some(_), Some(_)) => Arc::ptr_eq(&old.connection, connection),
+            (Some(_), Some(_)) => connection.continues(&old.connection),
             (old, new) => old == new,
         });
         let keyspace_spec = KeyspaceSpec {
@@ -148,6 +148,8 @@ impl Rule {
         let same_own = kept.filter(|old| {
             (old.sharing, &old.plan_names, &old.spec.warn_at)
                 == (sharing, &plan_names, &spec.warn_at)
+                // A plan's warnings hold their connection open.
+                && (spec.warn_at.is_empty() || Arc::ptr_eq(&old.connection, connection))
         });
         let mut rule = Self {
             detail: Arc::new(Detail { rule: spec.name.as_str().into(), ietf: None, warning: None }),

@@ -11,6 +11,8 @@ mod conditions_in_two_steps;
 mod files;
 #[cfg(feature = "redis")]
 mod fleet;
+#[cfg(feature = "redis")]
+mod fleet_reloads;
 #[cfg(feature = "tonic")]
 mod grpc;
 mod keys;
