@@ -76,23 +76,20 @@ impl Worker {
     /// Runs until the inbox is closed and every call is answered.
     pub async fn run(mut self, mut inbox: UnboundedReceiver<Submitted>) {
         let mut timer = Box::pin(sleep_until(Instant::now().into()));
-        let (mut open, mut gathering) = (true, false);
-        while open || !self.calls.is_empty() {
+        let (mut open, mut gathering, mut is_settled) = (true, false, false);
+        while !is_settled || !self.calls.is_empty() {
             let mut timer_fired = false;
             tokio::select! {
-                           biased;
-                           () = &mut timer => timer_fired = true,
-                           Some(step) = self.steps.next() => self.take_step(step),
-                           Some(news) = self.supervisor.next_news() => self.supervisor.handle(news),
-                           // While nothing would be sent, callers need not wake this thread.
-                           call = inbox.recv(), if open && !gathering => match call {
-                               Some(call) => self.admit(call),
-                               None => {
-            open = false;
-            self.settle(true);
+                biased;
+                () = &mut timer => timer_fired = true,
+                Some(step) = self.steps.next() => self.take_step(step),
+                Some(news) = self.supervisor.next_news() => self.supervisor.handle(news),
+                // While nothing would be sent, callers need not wake this thread.
+                call = inbox.recv(), if open && !gathering => match call {
+                    Some(call) => self.admit(call),
+                    None => open = false,
+                },
             }
-                           },
-                       }
             if timer_fired {
                 // If this thread was kept from running, the answers may be in the socket already.
                 tokio::task::yield_now().await;
@@ -111,6 +108,12 @@ impl Worker {
                 }
             }
             self.requeue();
+            // Only now, as the last replies may have brought leases.
+            if !open && !is_settled && self.calls.is_empty() {
+                is_settled = true;
+                self.settle(true);
+                self.requeue();
+            }
             // A new connection's probe goes first, as it loads the script.
             let next_work = self.supervisor.start_due_work(now);
             let gathers_until = self.send(now);

@@ -1,8 +1,9 @@
 //! Hot keys, which nodes decide from what they have paid in advance.
 
 use std::thread;
+use std::time::Duration;
 
-use floodweir_redis::testing::{Server, eventually};
+use floodweir_redis::testing::{Proxy, Server, eventually};
 
 use crate::common::*;
 
@@ -36,6 +37,21 @@ fn what_is_left_of_a_lease_goes_back() {
         nodes[0].stats().leased > 0
     });
     eventually("its return", || remaining(&other, "k") == 1_000_000 - passed);
+}
+
+#[test]
+fn a_lease_that_is_on_its_way_at_close_goes_back() {
+    let server = Server::start();
+    let proxy = Proxy::start(&server);
+    let nodes = [connect(proxy.options()), connect(server.options())];
+    let [busy, other] =
+        nodes.each_ref().map(|node| limiter(node, "api", "fixed-window 1000000/366d"));
+    proxy.set_delay(Duration::from_millis(100));
+    // The replies to these make the key hot, and the request for a lease takes another trip.
+    let calls: Vec<_> = (0..50).map(|_| busy.check("k")).collect();
+    assert!(calls.into_iter().all(|call| call.wait().is_allowed()));
+    nodes[0].close();
+    assert_eq!(remaining(&other, "k"), 1_000_000 - 50);
 }
 
 #[test]
