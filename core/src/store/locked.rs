@@ -202,7 +202,8 @@ impl<'s> Locked<'s> {
     fn run<O: Access>(&self, operation: &O, shard: &mut LockedShard<'s>) -> (O::Output, u64) {
         let (store, new_key) = (&*self.handle.store, operation.on_new_key(&self.params));
         let mut slot = self.find(shard);
-        if slot.is_none() && self.may_have_other_usage(shard) {
+        let is_absent = slot.is_none() || !O::IS_CALL && self.is_left_over(shard);
+        if is_absent && self.may_have_other_usage(shard) {
             if let Some(output) = operation.on_other_limit(self, shard) {
                 return (output, 0);
             }
@@ -240,6 +241,12 @@ impl<'s> Locked<'s> {
     #[inline]
     pub(crate) fn find(&self, shard: &LockedShard<'s>) -> Option<Slot<'s>> {
         shard.find(self.digest).filter(|slot| slot.label() == self.params.id)
+    }
+
+    /// Whether the key has recovered under a retired limit. Its slot then says nothing of where its usage is.
+    fn is_left_over(&self, shard: &LockedShard<'s>) -> bool {
+        self.handle.published.version().shape().is_none()
+            && self.handle.store.read(shard, self.digest).is_none()
     }
 
     fn is_log(&self) -> bool {

@@ -384,8 +384,7 @@ fn show(answer: &Answer) -> String {
     )
 }
 
-#[test]
-fn local_state_and_redis_give_the_same_answers() {
+fn start() -> (Server, Fleet, ManualClock) {
     let (server, clock) = (Server::start(), ManualClock::new(Duration::from_secs(1_798_848_000)));
     let fleet = Fleet::builder(server.options())
         .clock(clock.clone())
@@ -393,6 +392,50 @@ fn local_state_and_redis_give_the_same_answers() {
         .always_asks()
         .connect()
         .unwrap();
+    (server, fleet, clock)
+}
+
+#[test]
+fn a_late_debt_under_a_limit_that_was_taken_out_goes_to_the_same_place() {
+    let (_server, fleet, clock) = start();
+    let list = |text: &str| text.split(", ").map(|limit| limit.parse().unwrap()).collect();
+    let limits = vec![list("3/4200ms, sliding-log 3/420ms"); RULES * PLANS];
+    let ask = |cost| {
+        let (is_estimate, is_shadow, takes_permits) = (false, false, false);
+        let max_wait = MaxWait::QueueOr(0);
+        vec![Ask {
+            rule: 0,
+            plan: 0,
+            key: 1,
+            cost,
+            is_estimate,
+            max_wait,
+            is_shadow,
+            takes_permits,
+        }]
+    };
+    let mut worlds = [
+        World::new(&Local, false, 0, &clock, &limits),
+        World::new(&fleet, true, 0, &clock, &limits),
+    ];
+    for world in &mut worlds {
+        for step in [Step::Check(ask(1)), Step::Edit(0, 0, list("2/10s")), Step::Check(ask(2))] {
+            world.run(&step);
+        }
+    }
+    clock.advance(Duration::from_secs(2));
+    let [local, shared] = worlds.map(|mut world| {
+        let (plan, limit, receipt) = world.receipts.remove(0);
+        let debt = Adjust::settling(receipt.charge, 3).unwrap();
+        assert!(world.backend.adjust(&plan, limit, &receipt, debt).wait());
+        world.run(&Step::Usage(ask(0)))
+    });
+    assert_eq!(local, shared);
+}
+
+#[test]
+fn local_state_and_redis_give_the_same_answers() {
+    let (_server, fleet, clock) = start();
     let number =
         |name: &str, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     let (cases, rng_seed) =
