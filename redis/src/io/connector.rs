@@ -19,7 +19,8 @@ use crate::target::{Address, Topology};
 const LEAST_PATIENCE: Duration = Duration::from_millis(1500);
 /// A provider may have to fetch a token over the network.
 const PROVIDER_PATIENCE: Duration = Duration::from_secs(30);
-const MAY_BE_TLS: &str = "if the server uses TLS, start the URL with rediss";
+const MAY_BE_TLS: &str =
+    "the server may be down behind a proxy; if it uses TLS, start the URL with rediss";
 
 #[derive(Clone, Copy)]
 pub(super) enum Role {

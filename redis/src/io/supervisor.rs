@@ -18,6 +18,7 @@ use super::health::HealthReporter;
 use super::heartbeat::{HEARTBEAT_INTERVAL, Heartbeats};
 use super::shard::{Link, LinkId, Shard};
 use super::shards::Shards;
+use super::tls::MAY_BE_PLAIN;
 use crate::node::Node;
 use crate::target::Topology;
 use crate::{fork, lock};
@@ -289,7 +290,12 @@ impl Supervisor {
         for (index, shard) in self.shards.iter_mut().enumerate() {
             if shard.breaker.silence_deadline().is_some_and(|deadline| deadline <= by) {
                 let silence = Failure::Silent(shard.breaker.longest_silence());
-                shard.breaker.open(silence.cause(&shard.address), now);
+                let mut cause = silence.cause(&shard.address);
+                // A plain Redis takes a handshake for the start of a command, and waits for the rest.
+                if self.node.options.target.tls && shard.connection().is_none() {
+                    cause = format!("{cause} while connecting: {MAY_BE_PLAIN}");
+                }
+                shard.breaker.open(cause, now);
                 shard.heartbeat_due = shard.heartbeat_due.map(|_| now);
                 opened.push(index);
             }

@@ -22,7 +22,8 @@ use crate::Options;
 use crate::credentials::{Credential, Credentials, Loaded};
 use crate::target::Address;
 
-pub(super) const MAY_BE_PLAIN: &str = "the server may not use TLS on this port";
+pub(super) const MAY_BE_PLAIN: &str =
+    "the server may not use TLS on this port, or may be down behind a proxy";
 
 pub(super) struct Tls {
     /// `tls-server-name`, and then the URL's hosts.

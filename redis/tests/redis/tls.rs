@@ -174,6 +174,13 @@ fn a_failed_handshake_is_explained() {
         assert!(cause.contains(explanation), "{shown} {files:?}: {cause}");
     }
     let plain = authority.options(&format!("rediss://localhost:{}", authority.0.port()));
-    let cause = outage(&Fleet::connect(plain.with("timeout", "2s").unwrap()).unwrap());
+    let cause = outage(&Fleet::connect(plain.clone().with("timeout", "2s").unwrap()).unwrap());
+    assert!(cause.contains("may not use TLS"), "{cause}");
+
+    // A call gives up before the handshake does, and only its cause is logged.
+    let hasty = plain.with("timeout", "240ms").unwrap().with("startup-wait", "0s").unwrap();
+    let fleet = Fleet::connect(hasty).unwrap();
+    let _ = fleet.limiter("l", "1/s".parse().unwrap()).build().unwrap().check("k").wait();
+    let cause = outage(&fleet);
     assert!(cause.contains("may not use TLS"), "{cause}");
 }
