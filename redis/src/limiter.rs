@@ -225,11 +225,6 @@ impl SharedLimiter {
         self.plan().spec().sharing.map_or(OnFailure::Local, |sharing| sharing.on_failure)
     }
 
-    /// Changes what happens when Redis does not answer.
-    pub fn set_on_failure(&self, mode: OnFailure) {
-        self.change(|spec| spec.sharing.iter_mut().for_each(|sharing| sharing.on_failure = mode));
-    }
-
     /// Changes the [local share](LimiterBuilder::local_share). `None` restores the default.
     pub fn set_local_share(&self, share: Option<f64>) -> Result<(), Error> {
         let share = share.map(|share| check_share(share, share)).transpose()?;
@@ -244,11 +239,6 @@ impl SharedLimiter {
         if spec != *self.plan().spec() {
             self.inner.plan.swap(Plan::new(&self.inner.keyspace, spec)).retire();
         }
-    }
-
-    /// The size of this node's copy of the keys.
-    pub fn local_stats(&self) -> floodweir::Stats {
-        self.inner.keyspace.stats()
     }
 }
 
