@@ -210,10 +210,9 @@ fn calls_past_the_cap_in_flight_are_decided_at_once() {
     let pending: Vec<_> = (0..25).map(|_| limiter.check("k")).collect();
     assert_eq!(pending.iter().position(|pending| pending.is_ready()), Some(10));
     let stats = fleet.stats();
-    assert_eq!(
-        (stats.in_flight, stats.shed, stats.degraded, stats.breaker_open),
-        (10, 15, 15, false)
-    );
+    assert_eq!((stats.shed, stats.degraded, stats.breaker_open), (15, 15, false));
+    // The write-back of what was shed may be on its way too.
+    assert!((10..=11).contains(&stats.in_flight), "{stats:?}");
     server.thaw();
     assert_eq!(
         pending

@@ -130,7 +130,8 @@ impl Sentinels {
         let sentinel = Server::start_program(
             "redis-server",
             &configuration,
-            &["--sentinel", "--requirepass", "watch"],
+            // Redis 7.0 takes whatever follows `--sentinel` for its value.
+            &["--requirepass", "watch", "--sentinel"],
         );
         eventually("Sentinel knows it", || {
             sentinel.command(&["SENTINEL", "REPLICAS", "limits"]).contains("status\nok")
