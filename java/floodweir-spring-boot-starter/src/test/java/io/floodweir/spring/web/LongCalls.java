@@ -122,7 +122,9 @@ final class LongCalls {
 
     @GetMapping(path = "/flux", produces = "text/event-stream")
     Flux<Long> flux(@RequestHeader(CALL) String call) {
-      return Flux.interval(TICK).onBackpressureDrop().takeUntilOther(Mono.fromFuture(start(call)));
+      CompletableFuture<String> finished = start(call);
+      // Ending it from another thread would interrupt a write, and Tomcat would then hang up.
+      return Flux.interval(TICK).onBackpressureDrop().takeWhile(tick -> !finished.isDone());
     }
   }
 
