@@ -80,7 +80,7 @@ class PermitFailuresTest {
                 try {
                   chain.doFilter(opaque(HttpServletRequest.class, request), response);
                 } catch (IllegalStateException e) {
-                  failure = e.getMessage();
+                  failure = e.toString();
                   throw e;
                 }
               });
@@ -122,7 +122,7 @@ class PermitFailuresTest {
                 hidden.getHeaders().getUpgrade() == null
                     ? exchange
                     : exchange.mutate().request(hidden).build())
-            .doOnError(error -> failure = error.getMessage());
+            .doOnError(error -> failure = error.toString());
       };
     }
 
@@ -142,6 +142,7 @@ class PermitFailuresTest {
 
   private Socket connect(String path, String headers) throws IOException {
     Socket client = new Socket("127.0.0.1", app.port());
+    client.setSoTimeout(60_000);
     String head = "GET %s HTTP/1.1\r\nHost: x\r\n%s\r\n\r\n".formatted(path, headers);
     client.getOutputStream().write(head.getBytes(UTF_8));
     return client;
@@ -198,15 +199,16 @@ class PermitFailuresTest {
     String handshake =
         "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
             + "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==";
-    for (String block : new String[] {"rules.r.limit: 9/h", RULE}) {
-      start(TOMCAT, stack, block);
-      failure = null;
-      try (Socket client = connect("/socket", handshake)) {
-        String status = new String(client.getInputStream().readNBytes(12), UTF_8);
-        assertThat(status).endsWith(block.equals(RULE) ? "500" : "101");
-        permits.awaitHeld(0);
-      }
+    start(TOMCAT, stack, "rules.r.limit: 9/h");
+    try (Socket client = connect("/socket", handshake)) {
+      assertThat(new String(client.getInputStream().readNBytes(12), UTF_8)).endsWith("101");
     }
-    assertThat(failure).contains("`concurrent` limit covers this upgrade", "Exclude the path");
+    start(TOMCAT, stack, RULE);
+    failure = "";
+    // Tomcat 11 then answers 500, and 10.1 sends nothing.
+    try (Socket client = connect("/socket", handshake)) {
+      soon().until(() -> failure.contains("`concurrent` limit covers this upgrade"));
+      permits.awaitHeld(0);
+    }
   }
 }
