@@ -129,6 +129,11 @@ impl MemoryBudget {
         tidied.is_some()
     }
 
+    /// Whether memory may be spent on speed.
+    pub(crate) fn has_plenty(&self) -> bool {
+        self.used() < self.limit() / 2
+    }
+
     pub(crate) fn is_overdrawn(&self) -> bool {
         self.used() > self.limit() && !self.0.exhausted.load(Relaxed)
     }

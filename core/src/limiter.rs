@@ -8,7 +8,7 @@ use crate::clock::nanos;
 use crate::operation::{Adjust, Check};
 use crate::state_file::StateFile;
 use crate::store::{Handle, Shape};
-use crate::{Decision, Error, Key, KeyCount, Limit, OnFull, Receipt, Stats, table};
+use crate::{Anchor, Decision, Error, Key, KeyCount, Limit, OnFull, Receipt, Stats, table};
 
 /// What a limiter's state file says that it is for.
 pub(crate) const STATE_KIND: &str = "a limiter";
@@ -28,21 +28,33 @@ impl Limiter {
     /// Decides a call, and charges it if it is allowed. Cost 0 is always allowed, and stores nothing.
     #[inline(always)]
     pub fn check_cost<M>(&self, key: impl Key<M>, cost: u64) -> Decision {
-        self.decide(Shape::GCRA, &key, Check::new(cost))
+        self.decide([Some(Shape::GCRA), Some(Shape::SLIDING_COUNTER)], &key, (cost, None))
     }
 
-    /// Decides a call and counts it, with the code for one shape of limit compiled into the caller.
+    /// Decides a call and counts it. The code for two shapes of limit is compiled into the caller.
     #[inline(always)]
-    pub(crate) fn decide<M>(&self, shape: Shape, key: &impl Key<M>, check: Check) -> Decision {
-        let (store, digest) = (&self.0.store, self.0.store.digest(key));
-        let inline = match store.pauses.is_empty() {
-            true => self.0.try_as(shape, digest, &check, None),
-            false => None,
+    pub(crate) fn decide<M>(
+        &self,
+        [usual, other]: [Option<Shape>; 2],
+        key: &impl Key<M>,
+        (cost, anchor): (u64, Option<Anchor>),
+    ) -> Decision {
+        let (store, check) = (&*self.0.store, Check::new(cost));
+        let digest = store.digest(key);
+        let decision = if let Some(shape) = usual
+            && let Ok(decision) = self.0.try_as(shape, digest, &check)
+        {
+            decision
+        } else if let Some(shape) = other
+            && let Ok(decision) = self.0.try_as(shape, digest, &check)
+        {
+            decision
+        } else {
+            // Left to itself, the compiler merges the results in memory, and so works out figures
+            // above that the caller never reads.
+            *black_box(&self.0.ask_now(digest, cost, anchor))
         };
-        // Left to itself, the compiler merges the two results in memory, and so works out figures
-        // above that the caller never reads.
-        let decision = inline.unwrap_or_else(|| *black_box(&self.0.ask(digest, Check { ..check })));
-        store.count(key.key_name(), &decision);
+        store.count(|| key.key_name(), &decision);
         decision
     }
 

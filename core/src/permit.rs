@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::limit::PERMITS_FAMILY;
-use crate::operation::{Adjust, Check};
+use crate::operation::Adjust;
 use crate::store::Shape;
 use crate::table::digest_of;
 use crate::{Decision, Key, Limiter, Receipt};
@@ -37,7 +37,7 @@ impl Limiter {
     /// ```
     #[inline(always)]
     pub fn acquire<M>(&self, key: impl Key<M>) -> Result<Permit<'_>, Decision> {
-        self.hold(self.decide(Shape::PERMITS, &key, Check::new(1)))
+        self.hold(self.decide([Some(Shape::PERMITS), None], &key, (1, None)))
     }
 
     /// The guard for the permits of one of this limiter's decisions, such as that of [`wait`](Self::wait) or
@@ -74,7 +74,7 @@ impl Limiter {
         let refund = || Adjust::Refund(receipt, cost);
         if digest_of(digest) == digest
             && !store.table.has_refused()
-            && self.0.try_as(Shape::PERMITS, digest, &refund(), None).is_some()
+            && self.0.try_as(Shape::PERMITS, digest, &refund()).is_ok()
         {
             store.waiters.wake(digest);
         } else {

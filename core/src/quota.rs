@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use crate::clock::nanos;
-use crate::operation::{Check, Grant, Measure};
-use crate::store::Shape;
+use crate::operation::{Grant, Measure};
 use crate::{Anchor, Decision, Error, Key, Limit, Limiter};
 
 /// Where one key stands against one limit.
@@ -76,7 +75,7 @@ impl Limiter {
     /// `from` and `in`. If it has changed, the key keeps its count until the new date's next boundary.
     #[inline]
     pub fn check_anchored<M>(&self, key: impl Key<M>, cost: u64, anchor: Anchor) -> Decision {
-        self.decide(Shape::GCRA, &key, Check { anchor: Some(anchor), ..Check::new(cost) })
+        self.decide([None, None], &key, (cost, Some(anchor)))
     }
 
     /// What a key has used, by its own billing date if it has one. It charges nothing.

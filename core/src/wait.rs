@@ -56,7 +56,7 @@ impl Limiter {
                 return Turn::Retry(wait);
             }
         }
-        store.count(key.key_name(), &decision);
+        store.count(|| key.key_name(), &decision);
         if decision.is_allowed() { Turn::Granted(decision) } else { Turn::Refused(decision) }
     }
 
@@ -192,7 +192,7 @@ impl<L: Deref<Target = Limiter>, K: Key<M>, M> Wait<L, K, M> {
             }
         }
         self.place = None;
-        limiter.0.store.count(self.key.key_name(), &decision);
+        limiter.0.store.count(|| self.key.key_name(), &decision);
         WaitStep::Done(decision)
     }
 }

@@ -160,7 +160,10 @@ impl<'r> FixedWindow<'r> {
         if windows <= 1 || params.algorithm != Algorithm::Calendar {
             return self.window.time_until(windows);
         }
-        let end = self.calendar().later_end(counts.number, windows - 1).saturating_mul(SECOND);
+        let end = params
+            .calendar(self.anchor)
+            .later_end(counts.number, windows - 1)
+            .saturating_mul(SECOND);
         end.saturating_sub(params.wall(self.now)).min(MAX_DEBT)
     }
 }

@@ -93,6 +93,7 @@ impl Params {
     }
 
     /// A calendar limit's windows, from a key's own anchor if it has one.
+    #[inline(always)]
     pub(super) fn calendar(&self, own: Option<Anchor>) -> Calendar {
         let unit = CalendarUnit::with_length(Duration::from_nanos(self.period));
         Calendar { unit: unit.unwrap_or(CalendarUnit::Day), anchor: own.unwrap_or(self.anchor) }

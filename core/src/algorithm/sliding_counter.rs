@@ -39,14 +39,17 @@ impl<'r> SlidingCounter<'r> {
 
     #[inline(always)]
     fn weight(&self) -> u64 {
-        div_up(self.overlap(), self.0.params.period)
+        div_up(self.overlap(), self.0.params.period.max(1))
     }
 
-    /// The time until the two counts weigh no more than `count`, which they now exceed.
-    #[inline]
+    /// The time until the two counts weigh no more than `count`.
+    #[inline(always)]
     fn time_until_count(&self, count: u64) -> u64 {
+        let (period, current) = (self.0.params.period, self.0.counts.current);
+        if current <= count && self.overlap() <= times(count - current, period) {
+            return 0;
+        }
         let then = self.0.later(self.0.windows_until(count));
-        let period = self.0.params.period;
         // The most of that window that may be left for its previous count to fit.
         let spare = times(count - then.counts.current, period);
         let left = div_down(spare, then.counts.previous.max(1)).min(period);
@@ -57,21 +60,11 @@ impl<'r> SlidingCounter<'r> {
 impl Meter for SlidingCounter<'_> {
     #[inline(always)]
     fn wait(&self, cost: u64) -> u64 {
-        let count = self.0.params.share() - self.0.params.need(cost) as u64;
-        if self.weight() + self.0.counts.current <= count {
-            0
-        } else {
-            self.time_until_count(count)
-        }
+        self.time_until_count(self.0.params.share() - self.0.params.need(cost) as u64)
     }
 
     fn time_until_used(&self, used: u64) -> u64 {
-        let count = used.saturating_mul(self.0.params.step);
-        if self.weight() + self.0.counts.current <= count {
-            0
-        } else {
-            self.time_until_count(count)
-        }
+        self.time_until_count(used.saturating_mul(self.0.params.step))
     }
 
     /// The windows that the call skips count as full, and so weigh more on the one that it gets.

@@ -87,7 +87,7 @@ impl std::fmt::Debug for Charge<'_> {
 pub fn check_all(parts: &mut [Charge<'_>]) -> Option<usize> {
     let passed = !is_paused(parts) && charge(parts);
     for Charge { key, part } in parts.iter().filter(|c| passed || !c.part.decision.is_allowed()) {
-        part.handle.store.count(*key, &part.decision);
+        part.handle.store.count(|| *key, &part.decision);
     }
     if passed { None } else { refuser(parts) }
 }
@@ -138,7 +138,7 @@ pub(crate) fn charge<'a>(parts: &mut [impl AsMut<Part<'a>>]) -> bool {
 pub(crate) fn peek<'a>(parts: &mut [impl AsMut<Part<'a>>]) -> bool {
     if is_simple(parts) {
         for part in parts.iter_mut().map(AsMut::as_mut) {
-            part.decision = part.handle.check(part.digest, part.check.peek());
+            part.decision = part.handle.run(part.digest, part.check.peek());
         }
     } else {
         locked::decide(parts, false);

@@ -8,7 +8,8 @@ use std::hint::black_box;
 use std::num::NonZeroU64;
 
 use super::{Handle, Shape};
-use crate::operation::Check;
+use crate::operation::{Check, Context};
+use crate::table::Home;
 use crate::thread::last_call_wrote;
 use crate::{Decision, Key, Outcome};
 
@@ -23,31 +24,36 @@ impl Handle {
         mut answer: impl FnMut(usize, Decision),
     ) {
         let store = &*self.store;
-        let (mut digests, mut waits) = ([0; GROUP], [0; GROUP]);
+        let (mut keys, mut waits) = ([(0, Home::default()); GROUP], [0; GROUP]);
         for start in (0..len).step_by(GROUP) {
             let (size, to_write) = (GROUP.min(len - start), last_call_wrote());
-            for (i, digest) in digests[..size].iter_mut().enumerate() {
-                *digest = store.digest(call(start + i).0);
-                store.table.prefetch(*digest, to_write);
+            for (i, key) in keys[..size].iter_mut().enumerate() {
+                let digest = store.digest(call(start + i).0);
+                *key = (digest, store.table.home(digest, to_write));
             }
             let (began, may_pause) = (store.clock.now_ns(), !store.pauses.is_empty());
-            let (mut now, mut refused) = (began, 0u64);
-            for (i, &digest) in digests[..size].iter().enumerate() {
+            let (mut now, mut refused, version) = (began, 0u64, self.published.version());
+            let params = self.published.read(version, Shape::GCRA, &store.clock);
+            let params = params.filter(|_| version.is(Shape::GCRA) && !may_pause);
+            for (i, &(digest, home)) in keys[..size].iter().enumerate() {
                 let (cost, time) = (call(start + i).1, NonZeroU64::new(now));
-                let inline = match may_pause {
-                    true => None,
-                    false => self.try_as(Shape::GCRA, digest, &Check::new(cost), time),
-                };
-                // As for a single check, `black_box` keeps the usual result out of memory.
-                let decision = inline.unwrap_or_else(|| {
+                let decision = if let Some(params) = &params
+                    && let Ok(seen) = store.table.find_from(home, digest, false)
+                    && self.published.version() == version
+                    && let Ok(decision) =
+                        self.apply_to(seen, &Check::new(cost), Context { params, digest, now })
+                {
+                    decision
+                } else {
+                    // As for a single check, `black_box` keeps the usual result out of memory.
                     let decision = *black_box(&match may_pause {
-                        true => self.ask(digest, Check::new(cost)),
-                        false => self.check_plain::<true>(digest, cost, None, time),
+                        true => self.ask_now(digest, cost, None),
+                        false => self.check_plain(digest, cost, None, time),
                     });
                     // A new key is charged at a later time, which its next call must not precede.
                     now = now.max(decision.time_ns());
                     decision
-                });
+                };
                 if !decision.is_allowed() {
                     refused |= 1 << i;
                     waits[i] =
@@ -62,10 +68,10 @@ impl Handle {
                 refused &= refused - 1;
                 let (key, cost) = call(start + i);
                 if waits[i] > ended.saturating_sub(began) {
-                    store.denied.record(ended, || key.key_name().text());
+                    store.denied.record(ended, move || key.key_name().text());
                 } else {
-                    let decision = self.ask(digests[i], Check::new(cost));
-                    store.count(key.key_name(), &decision);
+                    let decision = self.ask_now(keys[i].0, cost, None);
+                    store.count(|| key.key_name(), &decision);
                     answer(start + i, decision);
                 }
             }

@@ -99,11 +99,11 @@ impl Store {
     }
 
     #[inline(always)]
-    pub(crate) fn count(&self, key: Name<'_>, decision: &Decision) {
+    pub(crate) fn count<'k>(&self, key: impl FnOnce() -> Name<'k>, decision: &Decision) {
         if decision.is_allowed() {
             self.allowed.add(1)
         } else {
-            self.denied.record(decision.time_ns(), || key.text())
+            self.denied.record(decision.time_ns(), move || key().text())
         }
     }
 

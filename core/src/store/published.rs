@@ -26,7 +26,7 @@ pub(crate) struct Published {
 }
 
 /// One edition of the parameters.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Version(u64);
 
 /// What a version says of its limit. Code that is given a constant shape is compiled for it.
@@ -39,8 +39,10 @@ pub(crate) struct Shape {
 }
 
 impl Shape {
-    /// The two that are compiled into their callers.
+    /// Those that are compiled into their callers.
     pub(crate) const GCRA: Self = Self { algorithm: Algorithm::Gcra, wide: false, plain: true };
+    pub(crate) const SLIDING_COUNTER: Self =
+        Self { algorithm: Algorithm::SlidingCounter, wide: true, plain: true };
     pub(crate) const PERMITS: Self = Self { algorithm: Algorithm::Concurrent, ..Self::GCRA };
 }
 
@@ -51,10 +53,9 @@ impl Version {
         self.0 & FLAGS == shape.algorithm as u64 | if shape.wide { WIDE } else { 0 }
     }
 
-    /// The limit's shape, if it is plain.
     #[inline(always)]
-    pub(crate) fn plain_shape(self) -> Option<Shape> {
-        self.shape().filter(|_| self.0 & UNUSUAL == 0).map(|shape| Shape { plain: true, ..shape })
+    pub(crate) fn is_wide(self) -> bool {
+        self.0 & WIDE != 0
     }
 
     #[inline(always)]
@@ -66,7 +67,7 @@ impl Version {
     #[inline(always)]
     pub(crate) fn shape(self) -> Option<Shape> {
         let algorithm = *Algorithm::ALL.get((self.0 & (ALGORITHM | WITHDRAWN)) as usize)?;
-        Some(Shape { algorithm, wide: self.0 & WIDE != 0, plain: false })
+        Some(Shape { algorithm, wide: self.is_wide(), plain: false })
     }
 }
 
@@ -94,7 +95,11 @@ impl Published {
             id: version.id(),
             family: largest.family(),
             scale: if plain { 1.0 } else { f64::from_bits(word(0)) },
-            period: if plain && algorithm.is_bucket() { 0 } else { word(1) },
+            period: if plain && (algorithm.is_bucket() || algorithm == Algorithm::Concurrent) {
+                0
+            } else {
+                word(1)
+            },
             capacity: largest.cost(),
             // Never 0, and saying so lets the compiler drop a division whose result goes unread.
             ticks_per_ns: if counts { 1 } else { word(3).max(1) },

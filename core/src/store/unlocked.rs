@@ -9,7 +9,7 @@ use super::{Access, Handle, Shape, Version};
 use crate::algorithm::SlidingLog;
 use crate::operation::{Check, Context, MaxWait};
 use crate::sync::Retries;
-use crate::table::{Contents, Miss, prefetch};
+use crate::table::{Contents, Miss, Seen, prefetch};
 use crate::thread::{last_call_wrote, note_call};
 use crate::{Algorithm, Anchor, Decision};
 
@@ -20,78 +20,84 @@ impl Handle {
     /// Decides a call, unless its key is paused.
     #[inline(always)]
     pub(crate) fn ask(&self, digest: u64, check: Check) -> Decision {
-        match self.store.pauses.is_empty() {
-            true => self.check(digest, check),
-            false => self.ask_unless_paused(digest, Check { ..check }),
+        match self.store.paused_for(digest) {
+            Some(left) => self.run(digest, check.peek()).held_back(left),
+            None => self.check(digest, check),
         }
     }
 
+    /// As [`ask`](Self::ask), for a check that does not wait.
     #[inline(never)]
-    fn ask_unless_paused(&self, digest: u64, check: Check) -> Decision {
-        match self.store.paused_for(digest) {
-            Some(left) => self.run(digest, check.peek()).held_back(left),
-            None => self.run(digest, check),
-        }
+    pub(crate) fn ask_now(&self, digest: u64, cost: u64, anchor: Option<Anchor>) -> Decision {
+        self.ask(digest, Check { anchor, ..Check::new(cost) })
     }
 
     /// As [`run`](Self::run), but faster for a check that does not wait.
     #[inline(always)]
     pub(crate) fn check(&self, digest: u64, check: Check) -> Decision {
         let Check { cost, need, max_wait, charges, anchor } = check;
-        match need == cost && max_wait == MaxWait::QueueOr(0) {
-            true if charges => self.check_plain::<true>(digest, cost, anchor, None),
-            true => self.check_plain::<false>(digest, cost, anchor, None),
+        match need == cost && max_wait == MaxWait::QueueOr(0) && charges {
+            true => self.check_plain(digest, cost, anchor, None),
             false => self.run(digest, Check { ..check }),
         }
     }
 
-    /// Has a copy of the check for each algorithm, in which the limit is known to be plain.
-    #[inline(never)]
-    pub(super) fn check_plain<const CHARGES: bool>(
+    /// Picks the copy of the check that is compiled for the limit's algorithm.
+    #[inline(always)]
+    pub(super) fn check_plain(
         &self,
         digest: u64,
         cost: u64,
         anchor: Option<Anchor>,
         time: Earlier,
     ) -> Decision {
-        let check = || Check { charges: CHARGES, anchor, ..Check::new(cost) };
-        let version = self.published.version();
-        let Some(shape) = version.plain_shape() else { return self.run(digest, check()) };
-        macro_rules! attempt {
-            ($algorithm:ident, $wide:expr) => {{
-                let shape = Shape { algorithm: Algorithm::$algorithm, wide: $wide, plain: true };
-                match self.attempt(digest, &check(), version, shape, time) {
-                    Ok(decision) => return decision,
-                    Err(miss) => miss,
-                }
-            }};
-        }
-        let miss = match shape.algorithm {
-            Algorithm::Gcra => attempt!(Gcra, shape.wide),
-            Algorithm::LeakyBucket => attempt!(LeakyBucket, shape.wide),
-            Algorithm::FixedWindow => attempt!(FixedWindow, true),
-            Algorithm::SlidingCounter => attempt!(SlidingCounter, true),
-            Algorithm::SlidingLog => attempt!(SlidingLog, true),
-            Algorithm::Calendar => attempt!(Calendar, true),
-            Algorithm::Concurrent => attempt!(Concurrent, shape.wide),
-        };
-        self.run_after(Some(miss), digest, check())
+        const COPIES: [fn(&Handle, u64, u64, Option<Anchor>, Earlier) -> Decision; 7] = [
+            Handle::check_as::<0>,
+            Handle::check_as::<1>,
+            Handle::check_as::<2>,
+            Handle::check_as::<3>,
+            Handle::check_as::<4>,
+            Handle::check_as::<5>,
+            Handle::check_as::<6>,
+        ];
+        let algorithm =
+            self.published.version().shape().map_or(0, |shape| shape.algorithm as usize);
+        COPIES[algorithm](self, digest, cost, anchor, time)
     }
 
-    /// One try, compiled into the caller, if the limit has this plain shape.
+    fn check_as<const ALGORITHM: usize>(
+        &self,
+        digest: u64,
+        cost: u64,
+        anchor: Option<Anchor>,
+        time: Earlier,
+    ) -> Decision {
+        let check = || Check { anchor, ..Check::new(cost) };
+        let (version, algorithm) = (self.published.version(), Algorithm::ALL[ALGORITHM]);
+        let may_be_narrow = algorithm.is_bucket() || algorithm == Algorithm::Concurrent;
+        let shape = Shape { algorithm, wide: !may_be_narrow || version.is_wide(), plain: true };
+        if !version.is(shape) {
+            return self.run(digest, check());
+        }
+        match self.attempt(digest, &check(), version, shape, time) {
+            Ok(decision) => decision,
+            Err(miss) => self.run_after(Some(miss), digest, check()),
+        }
+    }
+
+    /// One try, compiled into the caller, if the limit has this plain shape and no key is paused.
     #[inline(always)]
     pub(crate) fn try_as<O: Access>(
         &self,
         shape: Shape,
         digest: u64,
         operation: &O,
-        time: Earlier,
-    ) -> Option<O::Output> {
+    ) -> Result<O::Output, Miss> {
         let version = self.published.version();
-        if !version.is(shape) {
-            return None;
+        if !version.is(shape) || O::IS_CALL && !self.store.pauses.is_empty() {
+            return Err(Miss::Absent);
         }
-        self.attempt(digest, operation, version, shape, time).ok()
+        self.attempt(digest, operation, version, shape, None)
     }
 
     /// One try, for any limit.
@@ -165,24 +171,35 @@ impl Handle {
             None => store.clock.now_ns(),
         };
         let params = self.published.read(version, shape, &store.clock).ok_or(Miss::Busy)?;
-        if seen.label() != params.id || store.is_upkeep_due(now) {
+        self.apply_to(seen, operation, Context { params: &params, digest, now })
+    }
+
+    /// The parameters have to be those of when the state was seen.
+    #[inline(always)]
+    pub(super) fn apply_to<O: Access>(
+        &self,
+        seen: Seen<'_>,
+        operation: &O,
+        at: Context<'_>,
+    ) -> Result<O::Output, Miss> {
+        let Context { params, now, .. } = at;
+        if seen.label() != params.id || self.store.is_upkeep_due(now) {
             return Err(Miss::Absent);
         }
-        let at = Context { params: &params, digest, now };
-        if shape.algorithm == Algorithm::SlidingLog {
+        if params.algorithm == Algorithm::SlidingLog {
             // A log changes in place, so its line is held first.
             let mut hold = seen.try_hold().ok_or(Miss::Busy)?;
             hold.touch(&seen.slot);
             let Contents::Block(block) = hold.contents(&seen.slot) else {
                 return Err(Miss::Absent);
             };
-            let mut meter = SlidingLog::open(&params, block, now);
+            let mut meter = SlidingLog::open(params, block, now);
             return match meter.log.better_size(params.capacity) {
                 None => Ok(operation.apply(&mut meter, at).0),
                 Some(_) => Err(Miss::Absent),
             };
         }
-        let (output, state) = operation.on_state(shape.algorithm, seen.state, at);
+        let (output, state) = operation.on_state(params.algorithm, seen.state, at);
         note_call(state.is_some());
         if let Some(state) = state {
             seen.commit(state)?;

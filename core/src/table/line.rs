@@ -44,12 +44,18 @@ pub(super) fn slots_per_line(wide: bool) -> usize {
     if wide { 2 } else { 3 }
 }
 
-/// What the low word of a state is XORed with.
+/// What the low word of a state is XORed with. A digest is random, and so are its multiples.
 #[inline(always)]
-fn mask(tag: u64, label: u32, high: u64) -> u64 {
-    (tag & !AGE)
-        .wrapping_add(high.wrapping_mul(0x9e37_79b9_7f4a_7c15))
-        .wrapping_add(u64::from(label).wrapping_mul(0xd1b5_4a32_d192_ed03))
+fn mask(tag: u64, wide: bool, label: u32, high: u64) -> u64 {
+    let digest = tag & !AGE;
+    let mask = digest.wrapping_mul(u64::from(top(wide, label, high)) * 2 + 1);
+    if wide { mask.wrapping_add(digest.swap_bytes().wrapping_mul(high)) } else { mask }
+}
+
+/// What a slot keeps in [`Line::high`].
+#[inline(always)]
+fn top(wide: bool, label: u32, high: u64) -> u32 {
+    if wide { label } else { label << (NARROW_STATE_BITS - 64) | high as u32 }
 }
 
 pub(super) enum Search {
@@ -110,14 +116,19 @@ impl Line {
     #[inline(always)]
     pub(super) fn read(&self, slot: usize, wide: bool, tag: u64) -> (u32, u128) {
         let (label, high) = self.head(slot, wide);
-        let low = self.words[3 + slot].load(Relaxed) ^ mask(tag, label, high);
+        let low = self.words[3 + slot].load(Relaxed) ^ mask(tag, wide, label, high);
         (label, u128::from(high) << 64 | u128::from(low))
     }
 
     /// Replaces the low word of a state, if the slot is still as it was read.
     #[inline(always)]
-    pub(super) fn swap_low(&self, slot: usize, tag: u64, label: u32, old: u128, new: u64) -> bool {
-        let mask = mask(tag, label, (old >> 64) as u64);
+    pub(super) fn swap_low(
+        &self,
+        (slot, wide): (usize, bool),
+        (tag, label, old): (u64, u32, u128),
+        new: u64,
+    ) -> bool {
+        let mask = mask(tag, wide, label, (old >> 64) as u64);
         let word = &self.words[3 + slot];
         word.compare_exchange(old as u64 ^ mask, new ^ mask, AcqRel, Relaxed).is_ok()
     }
@@ -197,14 +208,13 @@ impl HeldLine<'_> {
     pub(super) fn write(&mut self, slot: usize, wide: bool, label: u32, state: u128) {
         debug_assert!(wide || state >> NARROW_STATE_BITS == 0 && label < NARROW_LABELS);
         let high = (state >> 64) as u64;
-        let low = state as u64 ^ mask(self.line.tag(slot), label, high);
+        let low = state as u64 ^ mask(self.line.tag(slot), wide, label, high);
         self.line.words[3 + slot].store(low, Release);
         self.frozen &= !(1 << slot);
         if wide {
             self.line.words[2 + 3 * (slot & 1)].store(high, Relaxed);
         }
-        let top = if wide { label } else { label << (NARROW_STATE_BITS - 64) | high as u32 };
-        self.line.high[slot].store(top, Relaxed);
+        self.line.high[slot].store(top(wide, label, high), Relaxed);
     }
 
     /// Empties the line, and gives it a layout. What was frozen stays so.

@@ -30,7 +30,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use self::arena::Arena;
 pub(crate) use self::arena::prefetch;
-use self::line::{AGE, Search};
+use self::line::{AGE, Line, Search};
 pub(crate) use self::line::{NARROW_LABELS, NARROW_STATE_BITS};
 use self::shard::Shard;
 pub(crate) use self::shard::{LockedShard, Need};
@@ -77,6 +77,10 @@ pub(crate) struct Table {
     shrunk: AtomicUsize,
 }
 
+/// Where the search for a key starts, if its shard has any lines.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Home<'t>(Option<&'t Line>);
+
 /// Makes a hash fit to be a digest, which leaves room for the age and is never an empty tag.
 #[inline(always)]
 pub(crate) fn digest_of(hash: u64) -> u64 {
@@ -115,10 +119,25 @@ impl Table {
     /// or its line has the other layout.
     #[inline(always)]
     pub(crate) fn find(&self, digest: u64, wide: bool, to_write: bool) -> Result<Seen<'_>, Miss> {
+        self.find_from(self.home(digest, to_write), digest, wide)
+    }
+
+    /// The line where the search for a key starts. It begins to fetch that line and the next.
+    #[inline(always)]
+    pub(crate) fn home(&self, digest: u64, to_write: bool) -> Home<'_> {
         let lines = self.arena.lines(self.shard_of(digest));
-        let home = arena::home(digest, lines.len());
-        let (mut at, mut line) = (home, lines.get(home).ok_or(Miss::Absent)?);
-        line.prefetch(to_write);
+        Home(lines.get(arena::home(digest, lines.len())).inspect(|line| line.prefetch(to_write)))
+    }
+
+    /// As [`find`](Self::find), from a home that may be out of date.
+    #[inline(always)]
+    pub(crate) fn find_from<'t>(
+        &'t self,
+        home: Home<'t>,
+        digest: u64,
+        wide: bool,
+    ) -> Result<Seen<'t>, Miss> {
+        let (mut line, mut steps) = (home.0.ok_or(Miss::Absent)?, 0);
         loop {
             let sequence = line.sequence(wide);
             match line.search(digest, wide) {
@@ -134,19 +153,17 @@ impl Table {
                     };
                 }
                 Search::Vacant(_) => return Err(Miss::Absent),
-                Search::Full => at = arena::next(at, lines.len()),
+                Search::Full => steps += 1,
             }
-            line = lines.get(at).filter(|_| at != home).ok_or(Miss::Absent)?;
+            line = self.line_after_home(digest, steps).ok_or(Miss::Absent)?;
         }
     }
 
-    /// Starts to fetch the lines where a key may be.
     #[inline(always)]
-    pub(crate) fn prefetch(&self, digest: u64, to_write: bool) {
+    fn line_after_home(&self, digest: u64, steps: usize) -> Option<&Line> {
         let lines = self.arena.lines(self.shard_of(digest));
-        if let Some(line) = lines.get(arena::home(digest, lines.len())) {
-            line.prefetch(to_write);
-        }
+        let at = arena::home(digest, lines.len()) + steps;
+        lines.get(at.checked_sub(lines.len()).unwrap_or(at)).filter(|_| steps < lines.len())
     }
 
     /// Whether a miss may be due to a shard that has yet to be widened.

@@ -62,14 +62,14 @@ impl<'t> Seen<'t> {
     /// Stores a new state under the same label, if the copy is still current.
     #[inline(always)]
     pub(crate) fn commit(&self, state: u128) -> Result<(), Miss> {
-        let Slot { line, index, .. } = self.slot;
+        let Slot { line, index, wide } = self.slot;
         if state >> 64 != self.state >> 64 || self.is_idle() {
             let mut hold = self.try_hold().ok_or(Miss::Busy)?;
             if hold.freeze(&self.slot) != self.state {
                 return Err(Miss::Raced);
             }
             hold.write(&self.slot, self.label, state);
-        } else if !line.swap_low(index, self.tag, self.label, self.state, state as u64) {
+        } else if !line.swap_low((index, wide), (self.tag, self.label, self.state), state as u64) {
             return Err(Miss::Raced);
         }
         Ok(())

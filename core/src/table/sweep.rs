@@ -163,8 +163,7 @@ impl<'t> LockedShard<'t> {
                 }
                 self.grow(wanted, false);
                 // Keys that recover between their calls would be added anew each time.
-                let budget = self.table.memory.budget();
-                if budget.used() < budget.limit() / 2 {
+                if keys < self.keys() && self.table.memory.budget().has_plenty() {
                     self.grow((lines + 1).min(SMALL_LINES).min(most), false);
                 }
             }
@@ -235,7 +234,9 @@ impl<'t> LockedShard<'t> {
         let (mut size, wanted) = match goal {
             Goal::Room(need) if need.words + need.spare_words > self.free_words() => {
                 let wanted = need.words + need.spare_words;
-                let size = roomy(keys.words() + wanted);
+                // Blocks tend to grow together, and each that doubles takes twice its size.
+                let grows = need.spare_words > 0 && memory.budget().has_plenty();
+                let size = roomy((keys.words() + wanted) * if grows { 3 } else { 1 });
                 if size <= len || memory.try_take(bytes(size - len)) {
                     (size.max(len), wanted)
                 } else {
