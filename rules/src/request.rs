@@ -181,7 +181,7 @@ impl Identity<'_> {
         self.user.is_empty() && self.api_key.is_empty() && self.tenant.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn plan_name(&self) -> &[u8] {
         if self.plan.is_empty() && self.is_anonymous() { b"anonymous" } else { self.plan }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
-use crate::decide::{Evaluation, MAX_TARGET, Skip, Stage};
+use crate::decide::{Evaluation, MAX_TARGET, Skip, Source, Stage};
 use crate::persist::{self, Saver};
 use crate::state::RuleSet;
 use crate::{
@@ -207,9 +207,12 @@ impl Rules {
 }
 
 impl RuleSet {
-    #[inline]
     pub fn check(self: &Arc<Self>, request: &Request, identity: &Identity) -> Ticket {
-        self.start(request, identity, Stage::All, None)
+        let source = self.source(request, identity, Stage::All);
+        match source.as_ref().ok().and_then(|source| self.admit(source, Stage::All)) {
+            Some(verdict) => Ticket::closed(verdict),
+            None => self.evaluate(&source, Stage::All, None),
+        }
     }
 
     fn start(
@@ -219,11 +222,24 @@ impl RuleSet {
         stage: Stage,
         trace: Option<&mut dyn FnMut(&Hit)>,
     ) -> Ticket {
+        self.evaluate(&self.source(request, identity, stage), stage, trace)
+    }
+
+    #[inline(never)]
+    fn evaluate(
+        self: &Arc<Self>,
+        source: &Result<Source, Skip>,
+        stage: Stage,
+        trace: Option<&mut dyn FnMut(&Hit)>,
+    ) -> Ticket {
         let mut evaluation = Evaluation::default();
-        if evaluation.select(self, request, identity, stage) == Some(Skip::TooLong) && self.enforces
-        {
-            self.runtime.count_request(false);
-            return Ticket::closed(Verdict { reason: Reason::Malformed, ..Verdict::default() });
+        match source {
+            Ok(source) => _ = evaluation.select_from(self, source, stage),
+            Err(Skip::TooLong) if self.enforces => {
+                self.runtime.count_request(false);
+                return Ticket::closed(Verdict { reason: Reason::Malformed, ..Verdict::default() });
+            }
+            Err(_) => {}
         }
         let progress = evaluation.charge(self);
         if let Some(trace) = trace {

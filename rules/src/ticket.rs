@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use floodweir::backend::{Answers, Pending};
 
-use crate::decide::{AuthenticationStep, Awaited, Evaluation, Progress};
+use crate::decide::{AuthenticationStep, Awaited, Evaluation, Progress, Stage};
 use crate::state::RuleSet;
 use crate::{Hit, Identity, Reason, Request, Verdict};
 
@@ -308,13 +308,26 @@ impl Ticket {
     /// path is excluded. A refusal undoes the earlier charges. If the ticket is not done yet, this takes effect once it
     /// is.
     pub fn identify(&mut self, request: &Request, identity: &Identity) -> State {
-        self.authenticate(|set| AuthenticationStep::identified(set, request, identity, false))
+        self.identify_as(request, identity, false)
     }
 
     /// As [`identify`](Self::identify), for a host that has checked any password, even on an excluded path.
     #[cfg(feature = "tower")]
     pub(crate) fn identify_checked(&mut self, request: &Request, identity: &Identity) -> State {
-        self.authenticate(|set| AuthenticationStep::identified(set, request, identity, true))
+        self.identify_as(request, identity, true)
+    }
+
+    fn identify_as(&mut self, request: &Request, identity: &Identity, is_checked: bool) -> State {
+        if let Some(Open { set, evaluation, progress: Progress::Done, .. }) = self.open.as_deref()
+            && evaluation.needs_identity()
+            && evaluation.is_all_deferred()
+            && let Ok(source) = set.source(request, identity, Stage::Identify)
+            && let Some(verdict) = set.admit(&source, Stage::Identify)
+        {
+            (self.verdict, self.open) = (verdict, None);
+            return State::Done;
+        }
+        self.authenticate(|set| AuthenticationStep::identified(set, request, identity, is_checked))
     }
 
     /// Says that authentication answers the request itself with `status`, and knows no caller.

@@ -7,6 +7,7 @@
 //! Every backend gives the same answers. [`Local`] keeps the state in this process. A backend that
 //! keeps it elsewhere uses the same tables as its copy, and [`Local`] to decide when it is cut off.
 
+mod admission;
 mod ban;
 pub mod local;
 mod plan;
@@ -17,6 +18,7 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
+pub use self::admission::{Admission, Tightest};
 pub use self::ban::{Ban, BanState};
 pub use self::local::Local;
 pub use self::plan::{Keyspace, KeyspaceSpec, OnFailure, Plan, PlanName, PlanSpec, Sharing, Slot};

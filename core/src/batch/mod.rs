@@ -10,6 +10,8 @@ mod part;
 use std::cmp::Reverse;
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 use self::optimistic::Failure;
 use self::part::Now;
 pub(crate) use self::part::Part;
@@ -17,6 +19,7 @@ use crate::clock::nanos;
 use crate::key::{Key, Name};
 use crate::operation::{Check, MaxWait};
 use crate::sync::Retries;
+use crate::table::Slot;
 use crate::thread::{last_call_wrote, note_call};
 use crate::{Decision, Limiter, Outcome};
 
@@ -160,7 +163,7 @@ fn charge_with_care<'a>(parts: &mut [impl AsMut<Part<'a>>], mut failure: Option<
     let mut retries = Retries::default();
     while is_simple(parts) && failure != Some(Failure::NeedsLock) {
         if failure == Some(Failure::Busy) {
-            if !retries.give_way() {
+            if share_a_line(parts) || !retries.give_way() {
                 break;
             }
         } else if !parts
@@ -185,6 +188,15 @@ fn charge_with_care<'a>(parts: &mut [impl AsMut<Part<'a>>], mut failure: Option<
     }
     locked::decide(parts, true);
     all_pass(parts)
+}
+
+/// Whether the call is in its own way, as two limits of one key can be in a small table.
+fn share_a_line<'a>(parts: &mut [impl AsMut<Part<'a>>]) -> bool {
+    let mut slots = SmallVec::<[Slot<'_>; 16]>::new();
+    parts.iter_mut().filter_map(|part| part.as_mut().slot()).any(|slot| {
+        slots.push(slot);
+        slots.iter().rev().skip(1).any(|other| other.shares_line_with(&slot))
+    })
 }
 
 /// Whether the parts are few, and each has a key of its own.

@@ -2,6 +2,7 @@
 
 use crate::operation::Check;
 use crate::store::Handle;
+use crate::table::Slot;
 use crate::{Clock, Decision, Outcome};
 
 /// One check of one key, and its answer.
@@ -22,6 +23,12 @@ impl<'a> Part<'a> {
             check: Check { ..check },
             decision: Decision::new(Outcome::Denied, 0, 0, 0),
         }
+    }
+
+    /// Where its key seems to be.
+    pub(super) fn slot(&self) -> Option<Slot<'a>> {
+        let table = &self.handle.store.table;
+        table.find(self.digest, table.is_wide(), true).ok().map(|seen| seen.slot)
     }
 }
 

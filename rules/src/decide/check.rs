@@ -4,10 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use floodweir::backend::{Answer, Origin, Receipt, Status};
-use floodweir::{Anchor, Limit};
+use floodweir::{Anchor, Clock, Limit};
 
 use crate::router::Matched;
 use crate::state::{Rule, RulePlan, RuleSet};
+use crate::verdict::Figures;
 use crate::{Mode, Reason};
 
 #[derive(Clone)]
@@ -75,7 +76,7 @@ pub(super) struct Charged {
 }
 
 /// The answer of a check's tightest limit. Times are nanoseconds.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct CheckResult {
     pub reason: Reason,
     /// Which of the plan's limits, if any has answered.
@@ -91,6 +92,17 @@ pub(super) struct CheckResult {
 }
 
 impl CheckResult {
+    const NONE: Self = Self {
+        reason: Reason::Allowed,
+        limit: None,
+        is_degraded: false,
+        is_permit: false,
+        remaining: 0,
+        retry: 0,
+        reset: 0,
+        time: 0,
+    };
+
     #[inline(always)]
     pub fn new(limit: usize, is_permit: bool, answer: &Answer) -> Self {
         let decision = &answer.decision;
@@ -128,6 +140,22 @@ impl CheckResult {
         }
     }
 
+    /// Its time on the wall clock.
+    #[inline]
+    pub fn wall_time(&self, clock: &Clock) -> u64 {
+        clock.wall_ns(if self.time == 0 { clock.now_ns() } else { self.time })
+    }
+
+    #[inline(always)]
+    pub fn figures(&self, capacity: u64, clock: &Clock) -> Figures {
+        Figures {
+            capacity,
+            remaining: self.remaining,
+            reset_ns: self.reset,
+            now: self.wall_time(clock),
+        }
+    }
+
     #[inline]
     pub fn refuses(&self) -> bool {
         self.reason != Reason::Allowed
@@ -135,6 +163,22 @@ impl CheckResult {
 }
 
 impl KeyCheck {
+    /// The place for one.
+    pub(super) const BLANK: Self = Self {
+        rule: 0,
+        pattern: 0,
+        cost_number: 0,
+        cost: 0,
+        key: 0..0,
+        plan: PlanRef::DEFAULT,
+        anchor: None,
+        mode: Mode::Enforce,
+        kind: Kind::Skipped,
+        is_decided: false,
+        result: CheckResult::NONE,
+        charged: Vec::new(),
+    };
+
     #[inline(always)]
     pub(super) fn new(
         kind: Kind,
@@ -151,12 +195,9 @@ impl KeyCheck {
             cost,
             key,
             plan,
-            anchor: None,
             mode: rule.spec.mode,
             kind,
-            is_decided: false,
-            result: CheckResult::default(),
-            charged: Vec::new(),
+            ..Self::BLANK
         }
     }
 
@@ -165,7 +206,7 @@ impl KeyCheck {
         Self {
             kind,
             is_decided: false,
-            result: CheckResult::default(),
+            result: CheckResult::NONE,
             charged: Vec::new(),
             ..self.clone()
         }

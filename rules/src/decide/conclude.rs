@@ -8,7 +8,7 @@ use super::check::{KeyCheck, Kind, PlanRef};
 use super::{Evaluation, Subject};
 use crate::ietf::{self, Standing};
 use crate::state::RuleSet;
-use crate::verdict::{Detail, Figures};
+use crate::verdict::Detail;
 use crate::{Hit, Mode, Reason, Refusal, Verdict};
 
 impl KeyCheck {
@@ -20,13 +20,6 @@ impl KeyCheck {
             _ if jitter == 0 => self.result.retry.max(1),
             _ => self.result.retry.saturating_add(fastrand::u64(1..=jitter)),
         }
-    }
-
-    /// On the wall clock.
-    #[inline]
-    fn time(&self, set: &RuleSet) -> u64 {
-        let clock = &set.runtime.clock;
-        clock.wall_ns(if self.result.time == 0 { clock.now_ns() } else { self.result.time })
     }
 }
 
@@ -56,12 +49,8 @@ impl Evaluation {
             degraded: self.checks.iter().any(|check| check.result.is_degraded),
             retry_ns,
             waited_ns: self.waited.as_nanos() as u64,
-            figures: Figures {
-                capacity: check.limit(set).map_or(0, |limit| limit.capacity()),
-                remaining: result.remaining,
-                reset_ns: result.reset,
-                now: check.time(set),
-            },
+            figures: result
+                .figures(check.limit(set).map_or(0, |limit| limit.capacity()), &set.runtime.clock),
             detail: (result.refuses() || set.config.ietf_headers)
                 .then(|| self.detail(set, check, retry_ns)),
         }
@@ -110,7 +99,7 @@ impl Evaluation {
             set.runtime.count_request(blocker.is_none());
         }
         for (i, check) in self.checks.iter().enumerate() {
-            if !check.is_reported() || self.is_outweighed(i) {
+            if !check.is_reported() || self.checks.len() > 1 && self.is_outweighed(i) {
                 continue;
             }
             if check.mode != Mode::Enforce && check.result.refuses() {
@@ -141,7 +130,7 @@ impl Evaluation {
         let Some(suppressed) = set.admit_record() else { return };
         let limit = check.limit(set);
         runtime.events.emit(crate::Event::Refusal(Refusal {
-            time: Duration::from_nanos(check.time(set)),
+            time: Duration::from_nanos(result.wall_time(&runtime.clock)),
             identity: runtime.mask.label(self.key(check)),
             rule: rule.spec.name.to_string(),
             endpoint: endpoint.label.clone(),

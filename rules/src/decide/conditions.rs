@@ -7,7 +7,7 @@ use super::Stage;
 use super::source::Source;
 use crate::condition::{Conditions, Facts, Test};
 use crate::routing::{Pattern, Reading};
-use crate::state::RuleSet;
+use crate::state::{Rule, RuleSet};
 use crate::{Config, Identity, Request};
 
 /// Whom a rule's conditions let it apply to.
@@ -26,7 +26,26 @@ impl<'a> Source<'a> {
         Facts { request: self.request, identity: self.identity, client: self.client, path }
     }
 
-    pub(super) fn meets(
+    /// Whether a rule that matches has a part in this stage.
+    #[inline(always)]
+    pub(super) fn applies(
+        &self,
+        rule: &Rule,
+        path: (&'a Pattern, Reading<'a>),
+        stage: Stage,
+    ) -> Applies {
+        if stage == Stage::Identify && !rule.needs_identity
+            || rule.spec.exempt.contains(self.client)
+        {
+            Applies::No
+        } else if rule.spec.conditions.is_empty() {
+            Applies::Yes
+        } else {
+            self.meets(&rule.spec.conditions, path, stage)
+        }
+    }
+
+    fn meets(
         &self,
         conditions: &Conditions,
         path: (&'a Pattern, Reading<'a>),

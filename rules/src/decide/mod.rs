@@ -2,8 +2,9 @@
 //!
 //! [`select`] turns a request into an [`Evaluation`], with one check for each rule and key. [`charge`] puts the checks
 //! to the backend, and notes its answers. [`conclude`] reads them into a verdict and counts it. An evaluation that is
-//! finished at once never leaves the stack; any other moves into its ticket.
+//! finished at once never leaves the stack; any other moves into its ticket. The usual request needs none: see [`admit`].
 
+mod admit;
 mod authenticate;
 mod charge;
 mod check;
@@ -30,7 +31,7 @@ pub use self::hit::Hit;
 pub(crate) use self::permits::DetachedPermits;
 use self::permits::HeldPermit;
 pub(crate) use self::select::{MAX_TARGET, Skip};
-pub(crate) use self::source::{PREFLIGHT_HEADERS, TOKEN_HEADERS};
+pub(crate) use self::source::{PREFLIGHT_HEADERS, Source, TOKEN_HEADERS};
 use self::wait::Queued;
 use crate::buffer::Bytes;
 use crate::ietf::Standing;
@@ -130,6 +131,12 @@ impl Evaluation {
     #[inline]
     pub fn needs_identity(&self) -> bool {
         self.checks.iter().any(KeyCheck::is_deferred) && !self.is_refused()
+    }
+
+    /// Whether its first step has left everything to the second.
+    #[inline]
+    pub fn is_all_deferred(&self) -> bool {
+        self.checks.iter().all(KeyCheck::is_deferred)
     }
 
     /// Whether anything can still happen to it.

@@ -27,8 +27,46 @@ pub(crate) enum Skip {
     TooLong,
 }
 
+impl RuleSet {
+    /// What the request's keys are taken from, unless it meets no rule whatever its path.
+    #[inline(always)]
+    pub(crate) fn source<'a>(
+        &self,
+        request: &'a Request,
+        identity: &'a Identity,
+        stage: Stage,
+    ) -> Result<Source<'a>, Skip> {
+        let config = &self.config;
+        if !config.enabled {
+            return Err(Skip::Disabled);
+        }
+        let client = config.proxies.client(&request.peer, request.headers);
+        if stage != Stage::Identify
+            && let Some(message) = self.runtime.forwarders.observe(&config.proxies, request)
+        {
+            self.runtime.events.emit(crate::Event::Warning { message });
+        }
+        if config.exempt.contains(client) {
+            return Err(Skip::Exempt);
+        }
+        if request.target.len() > MAX_TARGET {
+            return Err(Skip::TooLong);
+        }
+        let source = Source::new(request, identity, client, &config.proxies);
+        if !config.unless.is_empty() && source.spared_by(config).is_some() {
+            return Err(Skip::Unless);
+        }
+        if let Some(routes) = &self.router.missing_routes
+            && matches!(stage, Stage::All | Stage::Begin)
+            && let Some(message) = routes.observe(request)
+        {
+            self.runtime.events.emit(crate::Event::Warning { message });
+        }
+        Ok(source)
+    }
+}
+
 impl Evaluation {
-    #[inline]
     pub fn select(
         &mut self,
         set: &RuleSet,
@@ -36,33 +74,13 @@ impl Evaluation {
         identity: &Identity,
         stage: Stage,
     ) -> Option<Skip> {
-        let config = &set.config;
-        if !config.enabled {
-            return Some(Skip::Disabled);
-        }
-        let client = config.proxies.client(&request.peer, request.headers);
-        if let Some(message) = set.runtime.forwarders.observe(&config.proxies, request) {
-            set.runtime.events.emit(crate::Event::Warning { message });
-        }
-        if config.exempt.contains(client) {
-            return Some(Skip::Exempt);
-        }
-        if request.target.len() > MAX_TARGET {
-            return Some(Skip::TooLong);
-        }
-        let source = Source::new(request, identity, client, &config.proxies);
-        if !config.unless.is_empty() && source.spared_by(config).is_some() {
-            return Some(Skip::Unless);
-        }
-        if let Some(routes) = set
-            .router
-            .missing_routes
-            .as_ref()
-            .filter(|_| matches!(stage, Stage::All | Stage::Begin))
-            && let Some(message) = routes.observe(request)
-        {
-            set.runtime.events.emit(crate::Event::Warning { message });
-        }
+        set.source(request, identity, stage)
+            .map_or_else(Some, |source| self.select_from(set, &source, stage))
+    }
+
+    #[inline]
+    pub fn select_from(&mut self, set: &RuleSet, source: &Source, stage: Stage) -> Option<Skip> {
+        let (config, Source { request, identity, .. }) = (&set.config, *source);
         let (looks_like_preflight, first) = (source.looks_like_preflight(), self.checks.len());
         let preflight = looks_like_preflight && identity.is_anonymous();
         // The first step took it for a preflight, and so left every rule to this one.
@@ -70,7 +88,7 @@ impl Evaluation {
         let stage = if is_unmasked { Stage::All } else { stage };
         let excluded = set.router.route_request(request, |method, reading, matched, again| {
             if !preflight || matches!(stage, Stage::All | Stage::Begin) {
-                self.apply(set, &Source { method, ..source }, reading, matched, stage, again);
+                self.apply(set, &Source { method, ..*source }, reading, matched, stage, again);
             }
         });
         if excluded {
@@ -78,11 +96,11 @@ impl Evaluation {
         } else if preflight {
             self.look_at_failed_preflights(set, first);
             let matched = Matched::first(config.rules.len() as u32);
-            self.apply(set, &source, Reading::ROOT, matched, stage, false);
+            self.apply(set, source, Reading::ROOT, matched, stage, false);
         }
         if stage == Stage::Begin {
             self.is_preflight = preflight;
-            self.watch_waived(set, &source, excluded);
+            self.watch_waived(set, source, excluded);
             if request.has_password {
                 self.add_password_checks(set);
             }
@@ -106,14 +124,8 @@ impl Evaluation {
     ) {
         let rule = &set.rules[matched.rule as usize];
         let spec = &rule.spec;
-        if stage == Stage::Identify && !rule.needs_identity || spec.exempt.contains(source.client) {
-            return;
-        }
         let pattern = &spec.matches[matched.pattern as usize];
-        let applies = match spec.conditions.is_empty() {
-            true => Applies::Yes,
-            false => source.meets(&spec.conditions, (pattern, reading), stage),
-        };
+        let applies = source.applies(rule, (pattern, reading), stage);
         if applies == Applies::No {
             return;
         }
@@ -193,7 +205,13 @@ impl Evaluation {
     /// The check is made in its place, since copying one that was just written stalls the CPU.
     #[inline(always)]
     fn add(&mut self, again: bool, check: impl FnOnce() -> KeyCheck) {
-        if again { self.add_again(check()) } else { self.checks.push(check()) }
+        if again {
+            return self.add_again(check());
+        }
+        self.checks.push(KeyCheck::BLANK);
+        if let Some(place) = self.checks.last_mut() {
+            *place = check();
+        }
     }
 
     /// Charges a rule once for each distinct key, at the highest cost of any reading.
@@ -244,7 +262,13 @@ impl Evaluation {
 }
 
 #[inline(always)]
-fn choose_plan(set: &RuleSet, rule: &Rule, key: &[u8], name: &[u8], own: &[u8]) -> PlanRef {
+pub(super) fn choose_plan(
+    set: &RuleSet,
+    rule: &Rule,
+    key: &[u8],
+    name: &[u8],
+    own: &[u8],
+) -> PlanRef {
     if !own.is_empty() {
         match rule.own_plan(own, names_customer(key)) {
             Ok(plan) => return PlanRef::Own(plan),
@@ -254,7 +278,8 @@ fn choose_plan(set: &RuleSet, rule: &Rule, key: &[u8], name: &[u8], own: &[u8]) 
         }
     }
     let is_customer = rule.has_customer_plans && names_customer(key);
-    PlanRef::Listed { index: rule.plan_index(name).unwrap_or(0) as u16, is_customer }
+    let index = if rule.plans.len() > 1 { rule.plan_index(name).unwrap_or(0) } else { 0 };
+    PlanRef::Listed { index: index as u16, is_customer }
 }
 
 fn read_anchor(set: &RuleSet, rule: &Rule, text: &[u8]) -> Option<Anchor> {

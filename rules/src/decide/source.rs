@@ -23,7 +23,7 @@ pub(crate) const PREFLIGHT_HEADERS: [&str; 5] =
     ["origin", "access-control-request-method", "cookie", "transfer-encoding", "content-length"];
 
 #[derive(Clone, Copy)]
-pub(super) struct Source<'a> {
+pub(crate) struct Source<'a> {
     pub request: &'a Request<'a>,
     pub identity: &'a Identity<'a>,
     pub method: Method,
@@ -34,17 +34,17 @@ pub(super) struct Source<'a> {
 
 /// How `path:` and `param:` values are written in a key.
 #[derive(Clone, Copy)]
-pub(super) enum Spelling {
+pub(crate) enum Spelling {
     Current,
     /// As in Redis's format 1, which dropped letter case alone.
     Format1,
 }
 
 /// The request has too many values for a key, or one that is too long.
-pub(super) struct Oversized;
+pub(crate) struct Oversized;
 
 /// Where in the buffer a rule's keys are.
-pub(super) enum Keys {
+pub(crate) enum Keys {
     None,
     One(Range<usize>),
     Many(Vec<Range<usize>>),

@@ -211,7 +211,7 @@ impl Router {
         let mut marks = Marks::new();
         let root = self.folded.as_ref().filter(|_| reading.folded).unwrap_or(&self.exact);
         root.walk(method, reading.text, &mut marks);
-        if !marks.is_sorted() {
+        if marks.len() > 1 && !marks.is_sorted() {
             marks.sort_unstable();
         }
         if waivers == Waivers::None {

@@ -14,21 +14,33 @@ pub(super) const INNER_SLASH: u8 = 0xff;
 const CASED: u8 = 1;
 const ODD: u8 = 2;
 const DOT: u8 = 4;
+const QUERY: u8 = 8;
 
-/// Written without branches, so that it takes many bytes at a time.
+/// Written without branches, so that a loop takes many bytes at a time.
+#[inline(always)]
+const fn class(b: u8) -> u8 {
+    let odd = (b == b'%') | (b == b';') | (b == b'\\') | (b == b'#');
+    ((b.is_ascii_uppercase() | !b.is_ascii()) as u8 * CASED)
+        | (odd as u8 * ODD)
+        | ((b == b'.') as u8 * DOT)
+        | ((b == b'?') as u8 * QUERY)
+}
+
 #[inline(always)]
 fn classes(text: &[u8]) -> u8 {
-    let class = |b: u8| {
-        let odd = (b == b'%') | (b == b';') | (b == b'\\') | (b == b'#');
-        (u8::from(b.is_ascii_uppercase() | !b.is_ascii()) * CASED)
-            | (u8::from(odd) * ODD)
-            | (u8::from(b == b'.') * DOT)
+    const TABLE: [u8; 256] = {
+        let (mut table, mut b) = ([0; 256], 0);
+        while b < 256 {
+            table[b] = class(b as u8);
+            b += 1;
+        }
+        table
     };
     // A last block that overlaps the others saves a tail of single bytes.
     let block = |block: &[u8]| block.iter().fold(0, |all, &b| all | class(b));
     match text.last_chunk::<16>() {
         Some(last) => text.chunks_exact(16).fold(block(last), |all, chunk| all | block(chunk)),
-        None => block(text),
+        None => text.iter().fold(0, |all, &b| all | TABLE[usize::from(b)]),
     }
 }
 
@@ -76,6 +88,13 @@ impl<'a> Target<'a> {
     #[inline(always)]
     pub fn new(target: &'a [u8]) -> Self {
         let target = if target.starts_with(b"/") { target } else { split_authority(target).1 };
+        // For a short target, that is faster than to search for its query first.
+        if target.len() <= 64
+            && let classes = classes(target)
+            && classes & QUERY == 0
+        {
+            return Self { path: target, classes };
+        }
         let path = &target[..memchr::memchr(b'?', target).unwrap_or(target.len())];
         Self { path, classes: classes(path) }
     }

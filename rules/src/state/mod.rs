@@ -33,6 +33,8 @@ pub(crate) struct RuleSet {
     pub limiters: HashMap<String, u32>,
     /// Whether any rule refuses.
     pub enforces: bool,
+    /// Whether any request may take the short way.
+    pub admits: bool,
     pub connection: Arc<Connection>,
     pub runtime: Arc<Runtime>,
     pub generation: u64,
@@ -85,6 +87,8 @@ impl RuleSet {
                 .zip(config.rules.len() as u32 + 1..)
                 .collect(),
             enforces: config.rules.iter().any(|rule| rule.mode == Mode::Enforce),
+            admits: !config.ietf_headers
+                && rules[..config.rules.len()].iter().any(|rule| rule.admits),
             generation: old.map_or(0, |old| old.generation + 1),
             rules,
             record_limiter,

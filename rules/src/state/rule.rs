@@ -46,6 +46,8 @@ pub(crate) struct Rule {
     pub needs_end: bool,
     /// Whether customers have plans apart from other keys', to pool their usage or to keep it through a flood.
     pub has_customer_plans: bool,
+    /// Whether a request that it passes is done with, and so may take the short way.
+    pub admits: bool,
     /// Whether Redis may have its counts under the spelling that format 1 gave its keys.
     pub has_former_keys: bool,
     connection: Arc<Connection>,
@@ -167,6 +169,7 @@ impl Rule {
             needs_end: !spec.count_status.is_empty() || spec.cost_attrs().next().is_some(),
             has_customer_plans: spec.parts().any(Part::is_verified)
                 && (!plan_names.is_empty() || spec.tiers().flatten().any(Limit::is_long_term)),
+            admits: false,
             has_former_keys: sharing.is_some()
                 && spec.parts().any(|part| matches!(part, Part::Path(_) | Part::Param(_))),
             spec: spec.clone(),
@@ -183,6 +186,12 @@ impl Rule {
             .zip(spec.tiers())
             .map(|(name, limits)| rule.make_plans(name, limits, kept))
             .collect();
+        let holds = |limit: &Limit| {
+            matches!(limit.algorithm(), Algorithm::LeakyBucket | Algorithm::Concurrent)
+        };
+        rule.admits = !(rule.needs_end || rule.is_shared() || spec.tiers().flatten().any(holds))
+            && spec.anchor.is_none()
+            && spec.warn_at.is_empty();
         Ok(rule)
     }
 

@@ -31,6 +31,7 @@ mod reloads;
 mod responses;
 #[cfg(feature = "redis")]
 mod scene;
+mod short_way;
 mod state_file;
 mod support;
 mod tickets;
