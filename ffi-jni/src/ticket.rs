@@ -13,7 +13,7 @@ use crate::callback::{Callback, Consumer};
 use crate::frame::{Frame, Reader};
 use crate::reply::{self, Reply, put};
 
-// The indexes of the words that `Ticket.java` reads.
+// The indexes of the words that `Step.java` reads.
 const STATE: usize = 0;
 const ADDRESS: usize = 1;
 const SLEEP_NANOS: usize = 2;

@@ -80,9 +80,23 @@ public final class Limiter implements AutoCloseable {
 
   /** Charges the key if the cost passes, and tells how the key stands. */
   public Decision check(String key, long cost) {
-    try (Frame frame = handle.enter()) {
-      Native.check(handle.address, frame.put(key).address(), Arguments.cost(cost));
+    try (Frame frame = decide(key, cost)) {
       return new LocalDecision(handle, frame);
+    }
+  }
+
+  /**
+   * Returns the frame with the decision in it. Apart from this, {@code check} is small enough to be
+   * inlined, so the JIT can keep the decision off the heap and drop the figures that nobody reads.
+   */
+  private Frame decide(String key, long cost) {
+    Frame frame = handle.enter();
+    try {
+      Native.check(handle.address, frame.put(key).address(), Arguments.cost(cost));
+      return frame;
+    } catch (RuntimeException | Error e) {
+      frame.close();
+      throw e;
     }
   }
 

@@ -89,16 +89,28 @@ public final class Rules implements AutoCloseable {
 
   /** Applies all rules to a request. A null identity is an anonymous one. */
   public Ticket check(Request request, Identity identity) {
-    try (Frame frame = handle.enter()) {
-      (identity == null ? Identity.ANONYMOUS : identity).putInto(request.putInto(frame));
+    try (Frame frame = enter(request, identity)) {
       return new Ticket(frame, Native.ticketCheck(handle.address, frame.address()));
+    }
+  }
+
+  /**
+   * Starts a call about a request. Apart from this, {@code check} is small enough to be inlined, so
+   * the JIT can keep the ticket and its verdict off the heap.
+   */
+  private Frame enter(Request request, Identity identity) {
+    Frame frame = handle.enter();
+    try {
+      return (identity == null ? Identity.ANONYMOUS : identity).putInto(request.putInto(frame));
+    } catch (RuntimeException | Error e) {
+      frame.close();
+      throw e;
     }
   }
 
   /** Says what would apply to a request, and charges nothing. A null identity is anonymous. */
   public Explanation explain(Request request, Identity identity) {
-    try (Frame frame = handle.enter()) {
-      (identity == null ? Identity.ANONYMOUS : identity).putInto(request.putInto(frame));
+    try (Frame frame = enter(request, identity)) {
       return new Reply(Native.rulesExplain(handle.address, frame.address())).as(Explanation.class);
     }
   }

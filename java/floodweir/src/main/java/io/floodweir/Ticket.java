@@ -16,56 +16,51 @@ import java.util.concurrent.ExecutionException;
  * garbage collector finds it.
  */
 public final class Ticket implements AutoCloseable {
-  // The words that a step leaves in its frame, and the states in the first of them.
-  private static final int STATE = 0;
-  private static final int ADDRESS = 1;
-  private static final int SLEEP_NANOS = 2;
-  private static final int VERDICT = 3;
-  private static final int DONE = 0;
-  private static final int SLEEP = 1;
-
-  // The flags beside the state.
-  private static final int NEEDS_IDENTITY = 4;
-  private static final int HOLDS_PERMITS = 8;
-
   /** Null if the first step was the last, which is usual, and then there is nothing to lock. */
   private final Held held;
 
-  /** Null while the request waits. */
-  private Verdict verdict;
+  /** The verdict of a ticket that was never open. */
+  private final Verdict onlyVerdict;
 
-  /** The native ticket, guarded by the lock of its {@link Ticket}. Running it frees it. */
+  /** The native ticket, changed under the lock of its {@link Ticket}. Running it frees it. */
   private static final class Held implements Runnable {
-    long address;
-    int state;
-    boolean needsIdentity;
-    boolean holdsPermits;
-    long wakeAt;
+    volatile Step step;
     CompletableFuture<byte[]> signal;
-    Cleaner.Cleanable cleanable;
+    volatile Cleaner.Cleanable cleanable;
 
     @Override
     public void run() {
-      if (address != 0) {
-        Native.ticketFree(address);
+      if (step.isOpen()) {
+        Native.ticketFree(step.address());
       }
     }
   }
 
   Ticket(Frame frame, byte[] details) {
-    if (frame.word(ADDRESS) == 0) {
+    if (Step.isLast(frame)) {
       held = null;
-      verdict = new Verdict(frame, VERDICT, details);
+      onlyVerdict = Step.verdict(frame, details);
     } else {
+      onlyVerdict = null;
       held = new Held();
+      held.step = Step.read(frame, details);
+      RecentTickets.add(this);
+    }
+  }
+
+  /**
+   * Has the native ticket freed once this is garbage. It takes no lock, as another request calls
+   * it. If the ticket ends meanwhile, the cleaner finds nothing to do.
+   */
+  void registerWithCleaner() {
+    if (isOpen()) {
       held.cleanable = Handle.CLEANER.register(this, held);
-      takeStep(frame, details);
     }
   }
 
   /** False while Redis answers or the request waits for its turn or a permit. */
   public boolean isDone() {
-    return held == null || advance() == null && current() != null;
+    return current() != null || advance() == null && current() != null;
   }
 
   /**
@@ -74,7 +69,7 @@ public final class Ticket implements AutoCloseable {
    * @throws IllegalStateException unless the ticket {@link #isDone()}
    */
   public Verdict verdict() {
-    Verdict current = held == null ? verdict : current();
+    Verdict current = current();
     if (current == null) {
       throw new IllegalStateException("This ticket has no verdict: it waits, or was closed first");
     }
@@ -89,7 +84,7 @@ public final class Ticket implements AutoCloseable {
    */
   public Verdict await() throws InterruptedException {
     try {
-      for (CompletableFuture<?> signal; held != null && (signal = advance()) != null; ) {
+      for (CompletableFuture<?> signal; current() == null && (signal = advance()) != null; ) {
         signal.get();
       }
       return verdict();
@@ -122,22 +117,12 @@ public final class Ticket implements AutoCloseable {
 
   /** Whether there is anything left for {@code identify}, {@code end} or {@code refund} to do. */
   public boolean isOpen() {
-    if (held == null) {
-      return false;
-    }
-    synchronized (this) {
-      return held.address != 0;
-    }
+    return held != null && held.step.isOpen();
   }
 
   /** Whether it holds permits of a {@code concurrent} limit. */
   public boolean holdsPermits() {
-    if (held == null) {
-      return false;
-    }
-    synchronized (this) {
-      return held.address != 0 && held.holdsPermits;
-    }
+    return held != null && held.step.holdsPermits();
   }
 
   /**
@@ -145,25 +130,20 @@ public final class Ticket implements AutoCloseable {
    * nothing while the ticket waits for a verdict.
    */
   public void release() {
-    if (held == null) {
+    if (!holdsPermits()) {
       return;
     }
     synchronized (this) {
-      if (verdict != null && holdsPermits()) {
-        held.holdsPermits = false;
-        Native.ticketRelease(held.address);
+      if (current() != null && holdsPermits()) {
+        held.step = held.step.released();
+        Native.ticketRelease(address());
       }
     }
   }
 
   /** Whether a rule that matched waits for {@link #identify}. */
   public boolean needsIdentity() {
-    if (held == null) {
-      return false;
-    }
-    synchronized (this) {
-      return held.address != 0 && held.needsIdentity;
-    }
+    return held != null && held.step.needsIdentity();
   }
 
   /**
@@ -179,7 +159,7 @@ public final class Ticket implements AutoCloseable {
     if (needsIdentity()) {
       try (Frame frame = Frames.claim(Frames.NO_HANDLE)) {
         (identity == null ? Identity.ANONYMOUS : identity).putInto(request.putInto(frame));
-        takeStep(frame, Native.ticketIdentify(held.address, frame.address()));
+        takeStep(frame, Native.ticketIdentify(address(), frame.address()));
       }
     }
     return this;
@@ -197,7 +177,7 @@ public final class Ticket implements AutoCloseable {
   public synchronized Ticket unauthenticated(int status) {
     if (needsIdentity()) {
       try (Frame frame = Frames.claim(Frames.NO_HANDLE)) {
-        takeStep(frame, Native.ticketUnauthenticated(held.address, frame.address(), status));
+        takeStep(frame, Native.ticketUnauthenticated(address(), frame.address(), status));
       }
     }
     return this;
@@ -212,7 +192,7 @@ public final class Ticket implements AutoCloseable {
   public synchronized Ticket foundPassword() {
     if (needsIdentity()) {
       try (Frame frame = Frames.claim(Frames.NO_HANDLE)) {
-        takeStep(frame, Native.ticketFoundPassword(held.address, frame.address()));
+        takeStep(frame, Native.ticketFoundPassword(address(), frame.address()));
       }
     }
     return this;
@@ -223,7 +203,7 @@ public final class Ticket implements AutoCloseable {
     Arguments.cost(actualCost);
     if (isOpen()) {
       try (Frame frame = Frames.claim(Frames.NO_HANDLE)) {
-        Native.ticketSettle(held.address, frame.put(attr).address(), actualCost);
+        Native.ticketSettle(address(), frame.put(attr).address(), actualCost);
       }
     }
   }
@@ -272,22 +252,23 @@ public final class Ticket implements AutoCloseable {
 
   /** Hands the native ticket to the first caller, and 0 to the others. */
   private long take() {
-    if (held == null) {
+    if (!isOpen()) {
       return 0;
     }
     synchronized (this) {
-      long address = held.address;
-      held.address = 0;
-      held.cleanable.clean();
-      if (held.signal != null) {
-        held.signal.complete(null);
-      }
+      long address = address();
+      moveTo(held.step.ended());
       return address;
     }
   }
 
-  private synchronized Verdict current() {
-    return verdict;
+  private long address() {
+    return held.step.address();
+  }
+
+  /** Null while the request waits. */
+  private Verdict current() {
+    return held == null ? onlyVerdict : held.step.verdict();
   }
 
   private void follow(CompletableFuture<Verdict> result) {
@@ -305,50 +286,44 @@ public final class Ticket implements AutoCloseable {
 
   /** Takes the steps that are due. Returns what to wait for, or null if there is nothing. */
   private synchronized CompletableFuture<?> advance() {
-    while (held.address != 0 && verdict == null) {
-      if (held.signal == null && held.state == SLEEP) {
-        held.signal = Async.timer(held.wakeAt - System.nanoTime());
+    while (isOpen() && current() == null) {
+      boolean sleeps = held.step.sleeps();
+      if (held.signal == null && sleeps) {
+        held.signal = Async.timer(held.step.wakeAt() - System.nanoTime());
       } else if (held.signal == null) {
         Later ready = new Later();
-        Native.ticketOnReady(held.address, ready);
+        Native.ticketOnReady(address(), ready);
         held.signal = ready;
       }
       if (!held.signal.isDone()) {
         return held.signal;
       }
       try (Frame frame = Frames.claim(Frames.NO_HANDLE)) {
-        boolean slept = held.state == SLEEP;
-        takeStep(frame, Native.ticketAdvance(held.address, frame.address(), slept), slept);
+        moveTo(Step.read(frame, Native.ticketAdvance(address(), frame.address(), sleeps)));
       }
     }
     return null;
   }
 
   private void takeStep(Frame frame, byte[] details) {
-    takeStep(frame, details, false);
+    Step next = Step.read(frame, details);
+    if (held.step.sleeps()) {
+      // A step that is queued behind a sleep does not restart it.
+      held.step = next.wakingAt(held.step.wakeAt());
+    } else {
+      moveTo(next);
+    }
   }
 
-  private void takeStep(Frame frame, byte[] details, boolean slept) {
-    int word = (int) frame.word(STATE);
-    held.address = frame.word(ADDRESS);
-    held.needsIdentity = (word & NEEDS_IDENTITY) != 0;
-    held.holdsPermits = (word & HOLDS_PERMITS) != 0;
-    if (held.state == SLEEP && !slept) {
-      // A step that is queued behind a sleep does not restart it.
-      return;
+  private void moveTo(Step next) {
+    held.step = next;
+    if (!next.isOpen() && held.cleanable != null) {
+      held.cleanable.clean();
     }
-    held.state = word & ~(NEEDS_IDENTITY | HOLDS_PERMITS);
-    if (held.state == SLEEP) {
-      held.wakeAt = System.nanoTime() + frame.word(SLEEP_NANOS);
-    }
-    verdict = held.state == DONE ? new Verdict(frame, VERDICT, details) : null;
     CompletableFuture<byte[]> earlier = held.signal;
     held.signal = null;
     if (earlier != null) {
       earlier.complete(null);
-    }
-    if (held.address == 0) {
-      held.cleanable.clean();
     }
   }
 }

@@ -110,6 +110,27 @@ class TicketPermitsTest {
   }
 
   @Test
+  void ofTicketsThatOverlapOnlyTheForgottenAreCleaned() throws InterruptedException {
+    Rules rules = rules("rules: {r: {key: global, limit: concurrent 4}}");
+    try (Ticket kept = rules.check(get("/"))) {
+      for (int round = 0; round < 3; round++) {
+        Ticket ended = rules.check(get("/"));
+        // The first loses its thread's slot to the second, which stays in it.
+        assertThat(rules.check(get("/")).holdsPermits()).isTrue();
+        assertThat(rules.check(get("/")).holdsPermits()).isTrue();
+        ended.end(200);
+        eventually(
+            "the permits return",
+            () -> {
+              System.gc();
+              return metric(rules, "permits") == 1;
+            });
+      }
+      assertThat(kept.holdsPermits()).isTrue();
+    }
+  }
+
+  @Test
   void aForgottenTicketReleasesItsPermitOnceItIsUnreachable() throws InterruptedException {
     Rules rules = rules(QUEUED);
     Ticket holder = rules.check(get("/"));
