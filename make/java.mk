@@ -38,6 +38,13 @@ format-java:
 bench-java-build: jni
 	$(REACTOR) --quiet -Pbench -Dmaven.test.skip package
 
-bench-java: bench-java-build
-	java -cp 'bench/java/engine/target/classes:bench/java/engine/target/lib/*' \
-	  io.floodweir.bench.engine.Main $(FILTER)
+$(TARGET)/empty_jni.so: bench/c/empty_jni.c
+	mkdir -p $(@D)
+	$(CC) -O2 -fPIC -shared $(C_WARNINGS) $< -o $@
+
+bench-java: export FLOODWEIR_EMPTY_JNI := $(TARGET)/empty_jni.so
+bench-java: bench-java-build $(TARGET)/empty_jni.so
+	for main in Main PlainLoops; do \
+	  java -cp 'bench/java/engine/target/classes:bench/java/engine/target/lib/*' \
+	    io.floodweir.bench.engine.$$main $(FILTER); \
+	done

@@ -11,7 +11,7 @@ need-prometheus:
 
 bench-spring: bench-java-build
 	scripts/need wrk
-	java -Xms1g -Xmx1g -XX:+UseParallelGC --enable-native-access=ALL-UNNAMED \
+	java --enable-native-access=ALL-UNNAMED \
 	  -cp 'bench/java/spring/target/classes:bench/java/spring/target/lib/*' io.floodweir.bench.spring.Main $(FILTER)
 
 soak: bench-java-build

@@ -11,16 +11,19 @@ static void must(floodweir_result result) {
     }
 }
 
-void *make_limiter(const char *limit) {
+enum { BATCH = 64 };
+
+void *make_limiter(const char *limit, uint64_t max_keys) {
     floodweir_options options;
     floodweir_limiter *limiter;
     must(floodweir_options_init(&options, sizeof options));
-    options.max_keys = 2000000;
+    options.max_keys = max_keys;
     must(floodweir_limiter_new(limit, &options, &limiter));
     return limiter;
 }
 
-void *make_rules(const char *yaml) {
+void *make_rules(const char *yaml, uint64_t max_keys) {
+    (void)max_keys;
     floodweir_rules *rules;
     must(floodweir_rules_from_yaml(yaml, strlen(yaml), NULL, &rules));
     return rules;
@@ -42,6 +45,30 @@ uint64_t acquire_keys(const floodweir_limiter *limiter, const floodweir_str *key
         bool allowed;
         must(floodweir_limiter_try_acquire(limiter, keys[i].data, keys[i].len, 1, &allowed));
         sum += allowed;
+    }
+    return sum;
+}
+
+// These two take a multiple of BATCH keys.
+uint64_t acquire_batches(const floodweir_limiter *limiter, const floodweir_str *keys,
+                         size_t count) {
+    uint64_t sum = 0;
+    for (size_t start = 0; start < count; start += BATCH) {
+        bool allowed[BATCH];
+        must(floodweir_limiter_try_acquire_many(limiter, keys + start, NULL, BATCH, allowed));
+        for (size_t i = 0; i < BATCH; i++)
+            sum += allowed[i];
+    }
+    return sum;
+}
+
+uint64_t check_batches(const floodweir_limiter *limiter, const floodweir_str *keys, size_t count) {
+    uint64_t sum = 0;
+    for (size_t start = 0; start < count; start += BATCH) {
+        floodweir_decision decisions[BATCH];
+        must(floodweir_limiter_check_many(limiter, keys + start, NULL, BATCH, decisions));
+        for (size_t i = 0; i < BATCH; i++)
+            sum += decisions[i].outcome == FLOODWEIR_ALLOWED;
     }
     return sum;
 }

@@ -6,12 +6,18 @@ use std::hint::black_box;
 use std::{env, slice};
 
 use floodweir::Limiter;
-use floodweir_bench::{Turn, calls, race, table, turn, verdict, wanted};
+use floodweir_bench::{Turn, calls, geometric_mean, key, race, table, turn, verdict, wanted};
 use floodweir_rules::{Config, Identity, Peer, Request, Rules};
 use libloading::Library;
 
-/// Calls in one crossing from this harness into a loop.
-const BATCH: usize = 1000;
+#[allow(dead_code, reason = "only governor is raced here")]
+#[path = "engine/rivals.rs"]
+mod rivals;
+use rivals::{Rival, SLOW, TunedGovernor, filled};
+
+/// Calls in one crossing from this harness into a loop. Every count of calls is a multiple of it.
+const BATCH: usize = 1024;
+const MAX_KEYS: u64 = 2_000_000;
 const PASSES: &str = "1000000/d burst 10000000000";
 
 /// A `floodweir_str`. Both sides read their keys from these.
@@ -23,15 +29,18 @@ unsafe impl Sync for Key {}
 
 impl Key {
     fn bytes(&self) -> &[u8] {
-        // SAFETY: `with_batches` keeps the strings alive for as long as their keys.
+        // SAFETY: the strings live for as long as their keys are in use.
         unsafe { slice::from_raw_parts(self.0, self.1) }
     }
 }
 
+fn borrowed(names: &[String]) -> Vec<Key> {
+    names.iter().map(|name| Key(name.as_ptr(), name.len())).collect()
+}
+
 fn with_batches<T>(keys: u64, count: usize, body: impl FnOnce(&[&[Key]]) -> T) -> T {
     let names = calls(keys, count);
-    let keys: Vec<Key> = names.iter().map(|name| Key(name.as_ptr(), name.len())).collect();
-    body(&keys.chunks(BATCH).collect::<Vec<_>>())
+    body(&borrowed(&names).chunks(BATCH).collect::<Vec<_>>())
 }
 
 fn in_rust<'a>(
@@ -45,6 +54,19 @@ fn in_rust<'a>(
 struct Loops(Library);
 
 impl Loops {
+    fn make(&self, function: &str, text: &str, max_keys: u64) -> usize {
+        // SAFETY: every maker in bench/c has this signature.
+        let make = unsafe { self.0.get::<extern "C" fn(*const c_char, u64) -> usize>(function) };
+        make.expect("a maker")(CString::new(text).expect("no NUL").as_ptr(), max_keys)
+    }
+
+    fn run(&self, function: &str, object: usize) -> impl Fn(&[Key]) -> u64 + Sync + use<'_> {
+        // SAFETY: every loop in bench/c has this signature.
+        let run = unsafe { self.0.get::<extern "C" fn(usize, *const Key, usize) -> u64>(function) };
+        let run = *run.expect("a loop");
+        move |keys| run(object, keys.as_ptr(), keys.len())
+    }
+
     /// Makes an object from `text` with the function `make`, and times the loop `run` on it.
     fn turn<'a>(
         &'a self,
@@ -53,13 +75,8 @@ impl Loops {
         threads: usize,
         batches: &'a [&[Key]],
     ) -> Turn<'a> {
-        type Make = extern "C" fn(*const c_char) -> usize;
-        type Run = extern "C" fn(usize, *const Key, usize) -> u64;
-        // SAFETY: every function in bench/c has one of these two signatures.
-        let (make, run) = unsafe { (self.0.get::<Make>(make), self.0.get::<Run>(run)) };
-        let (make, run) = (*make.expect("a maker"), *run.expect("a loop"));
-        let object = make(CString::new(text).expect("no NUL").as_ptr());
-        turn(threads, batches, move |batch| run(object, batch.as_ptr(), batch.len()))
+        let run = self.run(run, self.make(make, text, MAX_KEYS));
+        turn(threads, batches, move |batch| run(batch))
     }
 }
 
@@ -87,17 +104,17 @@ fn limiter(loops: &Loops) {
         ],
     );
     for (case, limit, keys, count) in [
-        ("1 key, allowed", PASSES, 1, 1_000_000),
-        ("1 key, denied", "1/d", 1, 1_000_000),
-        ("10 k keys", PASSES, 10_000, 1_000_000),
-        ("10 k keys, sliding counter", "sliding-counter 1000000/d", 10_000, 1_000_000),
-        ("1 M keys", "1/h burst 1000", 1_000_000, 2_000_000),
+        ("1 key, allowed", PASSES, 1, 1 << 20),
+        ("1 key, denied", "1/d", 1, 1 << 20),
+        ("10 k keys", PASSES, 10_000, 1 << 20),
+        ("10 k keys, sliding counter", "sliding-counter 1000000/d", 10_000, 1 << 20),
+        ("1 M keys", "1/h burst 1000", 1_000_000, 1 << 21),
     ] {
         with_batches(keys, count, |batches| {
             for threads in [1, 2] {
                 let [lean, whole] = [(); 2].map(|()| {
                     let builder = Limiter::builder(limit.parse().expect("a limit"));
-                    builder.max_keys(2_000_000).build().expect("a limiter")
+                    builder.max_keys(MAX_KEYS).build().expect("a limiter")
                 });
                 let times @ [lean, whole, check, _, acquire] = per_call([
                     in_rust(threads, batches, |key| lean.check(key).remaining()),
@@ -113,6 +130,58 @@ fn limiter(loops: &Loops) {
             }
         });
     }
+}
+
+fn many_keys(loops: &Loops) {
+    table(
+        "C: ns a key, in batches of 64",
+        &[
+            "Keys",
+            "Threads",
+            "`try_acquire_many`",
+            "`check_many`",
+            "C++ `try_acquire_many`",
+            "governor, foldhash",
+            "Ratio",
+        ],
+    );
+    let limit = format!("1/{}s burst {}", SLOW.interval.as_secs(), SLOW.burst);
+    let mut ratios = Vec::new();
+    for (name, keys) in [("10 k", 10_000), ("1 M", 1_000_000), ("10 M", 10_000_000)] {
+        let [c, cpp] = [("make_limiter", "check_keys"), ("make_cpp_limiter", "check_cpp_keys")]
+            .map(|(make, fill)| {
+                let limiter = loops.make(make, &limit, keys.max(1_000_000));
+                let fill = loops.run(fill, limiter);
+                (0..keys).for_each(|number| assert!(fill(&borrowed(&[key(number)])) > 0));
+                limiter
+            });
+        let peer = filled(TunedGovernor::of(SLOW, keys), keys);
+        let names = calls(keys, 1 << 20);
+        let views = borrowed(&names);
+        let names: Vec<_> = names.chunks(BATCH).collect();
+        let views: Vec<_> = views.chunks(BATCH).collect();
+        for threads in [1, 2] {
+            let ours = |function, limiter| {
+                let run = loops.run(function, limiter);
+                turn(threads, &views, move |batch| assert_eq!(run(batch), BATCH as u64))
+            };
+            let [brief, whole, cpp, peer] = per_call([
+                ours("acquire_batches", c),
+                ours("check_batches", c),
+                ours("acquire_cpp_batches", cpp),
+                turn(threads, &names, |batch| {
+                    assert!(batch.iter().all(|name| Rival::check(&peer, name)))
+                }),
+            ]);
+            let ratio = peer / brief;
+            println!(
+                "| {name} | {threads} | {brief:.1} | {whole:.1} | {cpp:.1} | {peer:.1} | {ratio:.2} |"
+            );
+            ratios.push(ratio);
+        }
+    }
+    let mean = geometric_mean(&ratios);
+    println!("\nGeometric mean {mean:.2}, target 5: {}.", verdict(mean >= 5.0));
 }
 
 /// `count` rules, of which three match the request.
@@ -142,7 +211,7 @@ fn rules(loops: &Loops) {
         "A request through the shared library: 3 rules match, 10 k users, headers included, ns",
         &["Case", "Rust", "C, one call", "C, ticket", "One call / Rust", "One call / a C check"],
     );
-    with_batches(10_000, 100_000, |batches| {
+    with_batches(10_000, 1 << 17, |batches| {
         for (case, count, user_limit) in
             [("50 rules", 50, PASSES), ("500 rules", 500, PASSES), ("50 rules, refused", 50, "1/d")]
         {
@@ -168,6 +237,9 @@ fn main() {
     let loops = Loops(unsafe { Library::new(path) }.expect("the loops"));
     if wanted("limiter") {
         limiter(&loops);
+    }
+    if wanted("batches") {
+        many_keys(&loops);
     }
     if wanted("rules") {
         rules(&loops);

@@ -3,11 +3,14 @@ package io.floodweir.bench.engine;
 import com.github.benmanes.caffeine.cache.Cache;
 import com.github.benmanes.caffeine.cache.Caffeine;
 import com.google.common.util.concurrent.RateLimiter;
+import io.floodweir.Decision;
+import io.floodweir.Identity;
 import io.floodweir.Limit;
 import io.floodweir.Limiter;
 import io.floodweir.Request;
 import io.floodweir.Rules;
 import io.floodweir.RulesConfig;
+import io.floodweir.Ticket;
 import io.github.bucket4j.Bandwidth;
 import io.github.bucket4j.Bucket;
 import io.github.bucket4j.local.SynchronizationStrategy;
@@ -17,19 +20,25 @@ import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Function;
 import java.util.function.Supplier;
-import java.util.function.ToLongFunction;
 
 /** The ways to decide one key. All calls are allowed, and no key recovers during a run. */
 public enum Contender {
   /** Only makes the key, as all the others also do. */
-  NOTHING(() -> key -> key.charAt(7)),
+  NOTHING(() -> key -> key.charAt(6)),
+  EMPTY_CALL(() -> key -> EmptyCall.call(key.charAt(6))),
   CHECK(() -> floodweir(limiter -> key -> limiter.check(key).remaining())),
   TRY_ACQUIRE(() -> floodweir(limiter -> key -> limiter.tryAcquire(key) ? 1 : 0)),
+  TRY_ACQUIRE_MANY(() -> floodweir(Contender::tryAcquireMany)),
+  CHECK_MANY(() -> floodweir(Contender::checkMany)),
   THREE_CHECKS(() -> threeLimits(false)),
   CHECK_ALL(() -> threeLimits(true)),
   RULES(Contender::rules),
+  ONE_STEP(Contender::oneStep),
+  TWO_STEPS(Contender::twoSteps),
   BUCKET4J(() -> bucket4j(SynchronizationStrategy.LOCK_FREE)),
   BUCKET4J_SYNCHRONIZED(() -> bucket4j(SynchronizationStrategy.SYNCHRONIZED)),
+  BUCKET4J_TRY(() -> tryConsume(SynchronizationStrategy.LOCK_FREE)),
+  BUCKET4J_SYNCHRONIZED_TRY(() -> tryConsume(SynchronizationStrategy.SYNCHRONIZED)),
   BUCKET4J_CAFFEINE(Contender::bucket4jInCaffeine),
   GUAVA(Contender::guava),
   /** It has no keys, so it runs only with one. */
@@ -42,25 +51,25 @@ public enum Contender {
   private static final String LIMIT = "1/s burst " + BURST;
   private static final int MAX_KEYS = 2_000_000;
 
-  private final Supplier<ToLongFunction<String>> factory;
+  private final Supplier<Decider> factory;
 
-  Contender(Supplier<ToLongFunction<String>> factory) {
+  Contender(Supplier<Decider> factory) {
     this.factory = factory;
   }
 
-  ToLongFunction<String> start() {
+  Decider start() {
     return factory.get();
   }
 
-  private static Limiter limiter() {
+  static Limiter limiter() {
     return Limiter.builder(Limit.parse(LIMIT)).maxKeys(MAX_KEYS).build();
   }
 
-  private static ToLongFunction<String> floodweir(Function<Limiter, ToLongFunction<String>> use) {
+  private static Decider floodweir(Function<Limiter, Decider> use) {
     return use.apply(limiter());
   }
 
-  private static ToLongFunction<String> threeLimits(boolean atOnce) {
+  private static Decider threeLimits(boolean atOnce) {
     Limiter a = limiter();
     Limiter b = limiter();
     Limiter c = limiter();
@@ -73,12 +82,54 @@ public enum Contender {
             a.check("").isAllowed() && b.check(key).isAllowed() && c.check(key).isAllowed() ? 1 : 0;
   }
 
-  private static ToLongFunction<String> rules() {
-    String yaml = "floodweir: {rules: {api: {match: /api/**, key: 'header:x-id', limit: %s}}}";
-    Rules rules = Rules.of(RulesConfig.ofYaml(yaml.formatted(LIMIT)));
+  private static Decider.Batched tryAcquireMany(Limiter limiter) {
+    return keys -> {
+      long sum = 0;
+      for (boolean allowed : limiter.tryAcquireMany(keys)) {
+        sum += allowed ? 1 : 0;
+      }
+      return sum;
+    };
+  }
+
+  private static Decider.Batched checkMany(Limiter limiter) {
+    return keys -> {
+      long sum = 0;
+      for (Decision decision : limiter.checkMany(keys)) {
+        sum += decision.remaining();
+      }
+      return sum;
+    };
+  }
+
+  private static Rules oneRule(String key) {
+    String yaml = "floodweir: {rules: {api: {match: /api/**, key: '%s', limit: %s}}}";
+    return Rules.of(RulesConfig.ofYaml(yaml.formatted(key, LIMIT)));
+  }
+
+  private static Request request() {
+    return new Request("GET", "/api/orders/7").peer("192.0.2.1");
+  }
+
+  private static Decider rules() {
+    Rules rules = oneRule("header:x-id");
+    return key -> rules.check(request().header("x-id", key)).verdict().remaining();
+  }
+
+  private static Decider oneStep() {
+    Rules rules = oneRule("user");
+    return key -> rules.check(request(), new Identity().user(key)).verdict().remaining();
+  }
+
+  /** As around Spring Security, which tells who the caller is only after the first step. */
+  private static Decider twoSteps() {
+    Rules rules = oneRule("user");
     return key -> {
-      Request request = new Request("GET", "/api/orders/7").peer("192.0.2.1").header("x-id", key);
-      return rules.check(request).verdict().remaining();
+      Request request = request();
+      Ticket ticket = rules.begin(request);
+      return ticket.verdict().isAllowed()
+          ? ticket.identify(request, new Identity().user(key)).verdict().remaining()
+          : 0;
     };
   }
 
@@ -88,24 +139,29 @@ public enum Contender {
     return key -> Bucket.builder().addLimit(limit).withSynchronizationStrategy(strategy).build();
   }
 
-  private static ToLongFunction<String> bucket4j(SynchronizationStrategy strategy) {
+  private static Decider bucket4j(SynchronizationStrategy strategy) {
     Function<String, Bucket> buckets = inMap(buckets(strategy));
     return key -> buckets.apply(key).tryConsumeAndReturnRemaining(1).getRemainingTokens();
   }
 
-  private static ToLongFunction<String> bucket4jInCaffeine() {
+  private static Decider tryConsume(SynchronizationStrategy strategy) {
+    Function<String, Bucket> buckets = inMap(buckets(strategy));
+    return key -> buckets.apply(key).tryConsume(1) ? 1 : 0;
+  }
+
+  private static Decider bucket4jInCaffeine() {
     Function<String, Bucket> make = buckets(SynchronizationStrategy.LOCK_FREE);
     Cache<String, Bucket> cache = Caffeine.newBuilder().maximumSize(MAX_KEYS).build();
     return key -> cache.get(key, make).tryConsumeAndReturnRemaining(1).getRemainingTokens();
   }
 
   /** Guava cannot tell what remains, and has no burst, so it gets a rate that is never reached. */
-  private static ToLongFunction<String> guava() {
+  private static Decider guava() {
     Function<String, RateLimiter> limiters = inMap(key -> RateLimiter.create(1e12));
     return key -> limiters.apply(key).tryAcquire() ? 1 : 0;
   }
 
-  private static ToLongFunction<String> resilience4j() {
+  private static Decider resilience4j() {
     RateLimiterConfig config =
         RateLimiterConfig.custom()
             .limitForPeriod(Integer.MAX_VALUE)

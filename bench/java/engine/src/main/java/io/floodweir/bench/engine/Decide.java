@@ -1,17 +1,20 @@
 package io.floodweir.bench.engine;
 
-import java.util.SplittableRandom;
-import java.util.function.ToLongFunction;
+import java.util.Arrays;
+import java.util.List;
 import org.openjdk.jmh.annotations.Benchmark;
+import org.openjdk.jmh.annotations.OperationsPerInvocation;
 import org.openjdk.jmh.annotations.Param;
 import org.openjdk.jmh.annotations.Scope;
 import org.openjdk.jmh.annotations.Setup;
 import org.openjdk.jmh.annotations.State;
 import org.openjdk.jmh.infra.ThreadParams;
 
-/** One decision on a new {@code String}, as a key that has just arrived in a request is. */
+/** Decisions on keys that the contender knows already, one at a time or in batches. */
 @State(Scope.Benchmark)
 public class Decide {
+  static final int BATCH = 64;
+
   @Param("CHECK")
   public Contender contender;
 
@@ -21,48 +24,45 @@ public class Decide {
   @Param("SHORT")
   public Shape shape;
 
-  private ToLongFunction<String> decide;
-
-  /** The text of the calls' keys, end to end, so that reading the next one misses no cache. */
-  private String calls;
-
-  private int keyLength;
+  private Decider decider;
+  private Calls calls;
 
   /** Where one thread is in the calls. */
   @State(Scope.Thread)
   public static class Cursor {
-    private int at;
+    private Calls calls;
 
     @Setup
     public void spreadOut(Decide shared, ThreadParams thread) {
-      int count = shared.calls.length() / shared.keyLength;
-      at = count / thread.getThreadCount() * thread.getThreadIndex() * shared.keyLength;
+      calls = new Calls(shared.calls, thread.getThreadIndex(), thread.getThreadCount());
     }
   }
 
   @Setup
   public void fill() {
-    decide = contender.start();
+    decider = contender.start();
     for (int key = 0; key < keys; key++) {
-      if (decide.applyAsLong(shape.key(key)) == 0) {
+      if (decider.decideAll(List.of(shape.key(key))) == 0) {
         throw new IllegalStateException(contender + " refused a call");
       }
     }
-    SplittableRandom random = new SplittableRandom(1);
-    StringBuilder text = new StringBuilder();
-    for (int call = 0; call < Math.max(50_000, 2 * keys); call++) {
-      text.append(shape.key(shape.draw(random, keys)));
-    }
-    calls = text.toString();
-    keyLength = shape.key(0).length();
+    calls = new Calls(shape, keys);
+    // So that a peer's buckets are as close together as in a service that has run for long.
     System.gc();
   }
 
   @Benchmark
-  public long decide(Cursor cursor) {
-    int end = cursor.at + keyLength;
-    String key = calls.substring(cursor.at, end);
-    cursor.at = end == calls.length() ? 0 : end;
-    return decide.applyAsLong(key);
+  public long single(Cursor cursor) {
+    return decider.decide(cursor.calls.nextKey());
+  }
+
+  @Benchmark
+  @OperationsPerInvocation(BATCH)
+  public long batch(Cursor cursor) {
+    String[] batch = new String[BATCH];
+    for (int i = 0; i < BATCH; i++) {
+      batch[i] = cursor.calls.nextKey();
+    }
+    return decider.decideAll(Arrays.asList(batch));
   }
 }

@@ -23,7 +23,6 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.Function;
-import java.util.function.ToLongFunction;
 
 /** The ways to take and release one of a key's permits. One is always free. */
 public final class Permits {
@@ -32,7 +31,7 @@ public final class Permits {
 
   private Permits() {}
 
-  static ToLongFunction<String> floodweir() {
+  static Decider floodweir() {
     Limiter limiter = Limiter.of(Limit.concurrent(PERMITS));
     return key -> {
       try (Permit permit = limiter.tryPermit(key)) {
@@ -42,7 +41,7 @@ public final class Permits {
   }
 
   /** Unfair semaphores are the faster kind. A bulkhead stays in the map once it is made. */
-  static ToLongFunction<String> resilience4j() {
+  static Decider resilience4j() {
     BulkheadConfig config =
         BulkheadConfig.custom()
             .maxConcurrentCalls(PERMITS)
@@ -61,7 +60,7 @@ public final class Permits {
   }
 
   /** Each thread keeps one context, where by default every call makes its own. */
-  static ToLongFunction<String> sentinel() {
+  static Decider sentinel() {
     System.setProperty("csp.sentinel.log.dir", "target/sentinel");
     ParamFlowRuleManager.loadRules(
         List.of(

@@ -3,12 +3,14 @@ package io.floodweir.bench.engine;
 import java.util.HexFormat;
 import java.util.SplittableRandom;
 
-/** What keys look like, and how they are drawn. All keys of a shape have one length. */
+/** What keys look like, and how they are drawn. They end as those of the Rust benchmarks do. */
 public enum Shape {
-  SHORT("20 bytes", "user:"),
-  SKEWED("20 bytes, Zipf", "user:"),
-  LONG("200 bytes", "Mozilla/5.0 (X11; Linux x86_64) Gecko".repeat(5)),
-  NON_ASCII("20 characters, 5 not ASCII", "имя用户");
+  SHORT("7 to 36 bytes", ""),
+  SKEWED("7 to 36 bytes, Zipf", ""),
+  LONG("192 to 221 bytes", "Mozilla/5.0 (X11; Linux x86_64) Gecko".repeat(5)),
+  NON_ASCII("12 to 41 characters, 5 not ASCII", "имя用户");
+
+  private static final String TAIL = "@accounts.eu-west.shop.example";
 
   final String label;
   private final String prefix;
@@ -19,7 +21,9 @@ public enum Shape {
   }
 
   String key(int number) {
-    return prefix + HexFormat.of().toHexDigits(number * 0x9E3779B97F4A7C15L, 15);
+    long mixed = number * 0x9E3779B97F4A7C15L;
+    String tail = TAIL.substring(0, (int) (mixed >>> 40) % TAIL.length());
+    return prefix + HexFormat.of().toHexDigits(mixed, 7) + tail;
   }
 
   int draw(SplittableRandom random, int keys) {

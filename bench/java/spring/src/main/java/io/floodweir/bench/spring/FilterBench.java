@@ -8,6 +8,7 @@ import com.github.benmanes.caffeine.jcache.configuration.CaffeineConfiguration;
 import io.floodweir.Rules;
 import io.floodweir.bench.spring.Rounds.Cost;
 import io.floodweir.bench.spring.Services.Server;
+import io.floodweir.spring.servlet.ServletIdentityResolver;
 import io.github.bucket4j.caffeine.Bucket4jCaffeine;
 import io.github.bucket4j.distributed.proxy.AbstractProxyManager;
 import jakarta.servlet.Filter;
@@ -85,10 +86,19 @@ final class FilterBench {
     }
   }
 
+  /** With a resolver, the starter takes two steps, as it does around Spring Security. */
+  static final class Users {
+    @Bean
+    ServletIdentityResolver users() {
+      return (request, identity) -> identity.user(request.getRemoteAddr());
+    }
+  }
+
   private static final class HeldRequest implements Rounds.Contender, AutoCloseable {
     final ConfigurableApplicationContext service;
     private final Request request;
     private final FilterChain chain;
+    private int filters;
     private long reached;
 
     HeldRequest(String filterPackage, String[] settings, Class<?>... beans) {
@@ -113,6 +123,7 @@ final class FilterBench {
         String name = context.findFilterMaps()[i].getFilterName();
         Filter filter = context.findFilterDef(name).getFilter();
         if (filter.getClass().getName().startsWith(filterPackage)) {
+          filters++;
           FilterChain next = rest;
           rest = (request, response) -> filter.doFilter(request, response, next);
         }
@@ -141,20 +152,40 @@ final class FilterBench {
   private FilterBench() {}
 
   static void run() throws Exception {
+    String[] byUser = Services.floodweir("user");
+    String[] identifyFirst = Services.with(byUser, "floodweir.spring.identify-first=true");
     try (HeldRequest none = new HeldRequest("none", new String[0]);
         HeldRequest ours = new HeldRequest("io.floodweir", Services.FLOODWEIR);
+        HeldRequest oneStep = new HeldRequest("io.floodweir", identifyFirst, Users.class);
+        HeldRequest twoSteps = new HeldRequest("io.floodweir", byUser, Users.class);
         HeldRequest stock = new HeldRequest("com.giffing", Services.BUCKET4J, JCache.class);
         HeldRequest tuned = new HeldRequest("com.giffing", Services.BUCKET4J, Tuned.class)) {
-      List<Cost> costs = Rounds.measure(none, ours, stock, tuned);
-      String metrics = ours.service.getBean(Rules.class).prometheus();
-      if (!metrics.contains("rate_limit_keys{policy=\"api\"} " + Rounds.CLIENTS)) {
-        throw new IllegalStateException("Not every client was counted:\n" + metrics);
-      }
-      Cost added = costs.get(1).minus(costs.get(0));
-      Rounds.printHeader("What the servlet filter adds, over 10 k clients", "Bucket4j's starter");
-      print("on Caffeine's JCache", added, costs.get(2).minus(costs.get(0)));
-      print("on a hand-written Caffeine store", added, costs.get(3).minus(costs.get(0)));
+      List<Cost> costs = Rounds.measure(ours, oneStep, twoSteps, stock, tuned, none);
+      List<Cost> added = costs.stream().map(cost -> cost.minus(costs.get(5))).toList();
+      requireCounted(ours, 1);
+      requireCounted(oneStep, 1);
+      requireCounted(twoSteps, 2);
+      print("What the servlet filter adds", added.get(0), added.get(3), added.get(4));
+      print(
+          "What two steps add, as with Spring Security", added.get(2), added.get(3), added.get(4));
+      Rounds.printHeader("Two steps beside one, for a rule keyed by user", "In one step");
+      Rounds.printRow("ns a request", added.get(2).nanos(), added.get(1).nanos(), 1.3);
     }
+  }
+
+  private static void requireCounted(HeldRequest ours, int steps) {
+    String metrics = ours.service.getBean(Rules.class).prometheus();
+    if (ours.filters != steps
+        || !metrics.contains("rate_limit_keys{policy=\"api\"} " + Rounds.CLIENTS)) {
+      throw new IllegalStateException(
+          "Not every client was counted in %d steps:%n%s".formatted(steps, metrics));
+    }
+  }
+
+  private static void print(String title, Cost ours, Cost stock, Cost tuned) {
+    Rounds.printHeader(title + ", over 10 k clients", "Bucket4j's starter");
+    print("on Caffeine's JCache", ours, stock);
+    print("on a hand-written Caffeine store", ours, tuned);
   }
 
   private static void print(String peer, Cost ours, Cost peers) {

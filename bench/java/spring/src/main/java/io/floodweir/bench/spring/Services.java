@@ -13,12 +13,7 @@ import org.springframework.web.bind.annotation.RestController;
 /** Starts the same small Boot service under each limiter. The rule never refuses. */
 final class Services {
   static final String PATH = "/api/items";
-  static final String[] FLOODWEIR = {
-    "floodweir.enabled=true",
-    "floodweir.rules.api.match=/api/**",
-    "floodweir.rules.api.key=ip",
-    "floodweir.rules.api.limit=1/s burst 1000000000"
-  };
+  static final String[] FLOODWEIR = floodweir("ip");
   static final String[] BUCKET4J = {
     "bucket4j.enabled=true",
     "bucket4j.filters[0].url=/api/.*",
@@ -50,6 +45,15 @@ final class Services {
   }
 
   private Services() {}
+
+  static String[] floodweir(String key) {
+    return new String[] {
+      "floodweir.enabled=true",
+      "floodweir.rules.api.match=/api/**",
+      "floodweir.rules.api.key=" + key,
+      "floodweir.rules.api.limit=1/s burst 1000000000"
+    };
+  }
 
   static ConfigurableApplicationContext start(Server server, String[] settings, Class<?>... beans) {
     SpringApplicationBuilder service = new SpringApplicationBuilder(Items.class).sources(beans);
