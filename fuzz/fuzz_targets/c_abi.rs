@@ -125,7 +125,17 @@ impl Subject for Handles {
                 ),
                 FLOODWEIR_NULL_ARGUMENT
             );
-            ok(floodweir_limiter_try_acquire_many(limiter, keys, free.as_ptr(), count, allowed));
+            let brief =
+                floodweir_limiter_try_acquire_many(limiter, keys, free.as_ptr(), count, allowed);
+            // Under `concurrent`, it is refused as the single call is.
+            let single = floodweir_limiter_try_acquire(
+                limiter,
+                std::ptr::null(),
+                0,
+                0,
+                Some(&mut MaybeUninit::uninit()),
+            );
+            assert_eq!(brief, if count == 0 { FLOODWEIR_OK } else { single });
             ok(floodweir_limiter_check_many(limiter, keys, costs, count, made.as_mut_ptr()));
             made.set_len(count);
         }
