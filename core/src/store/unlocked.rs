@@ -2,6 +2,9 @@
 //!
 //! The clock is read after the key's state, so a thread that is descheduled cannot judge a newer
 //! state by an older time.
+//!
+//! [`Handle::attempt`] is the one try. It is compiled three ways: into the caller for the commonest
+//! limits, once for each algorithm for a check that does not wait, and once for everything else.
 
 use std::num::NonZeroU64;
 
@@ -51,7 +54,8 @@ impl Handle {
         anchor: Option<Anchor>,
         time: Earlier,
     ) -> Decision {
-        const COPIES: [fn(&Handle, u64, u64, Option<Anchor>, Earlier) -> Decision; 7] = [
+        type Compiled = fn(&Handle, u64, u64, Option<Anchor>, Earlier) -> Decision;
+        const COPIES: [Compiled; Algorithm::ALL.len()] = [
             Handle::check_as::<0>,
             Handle::check_as::<1>,
             Handle::check_as::<2>,
