@@ -58,6 +58,16 @@ fn a_flood_frees_no_blocked_client_and_refuses_no_newcomer() {
 }
 
 #[test]
+fn a_default_table_holds_a_million_keys_and_a_larger_flood_frees_nobody() {
+    let (limiter, _) = limiter("5/h");
+    assert_eq!(flood(&limiter, 0..1000, 5) + flood(&limiter, 1000..1_000_000, 1), 0);
+    assert_eq!((limiter.stats().keys, limiter.stats().evicted), (1_000_000, 0));
+    assert_eq!(flood(&limiter, 1_000_000..2_000_000, 1), 0);
+    assert!(limiter.stats().keys <= 1_400_000);
+    assert_eq!(flood(&limiter, 0..1000, 1), 1000);
+}
+
+#[test]
 fn a_flood_does_not_hide_a_client_that_keeps_calling() {
     for (algorithm, max_keys) in
         [("gcra", 10_000), ("sliding-counter", 10_000), ("sliding-log", 10_000), ("gcra", 66_000)]
