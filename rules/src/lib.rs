@@ -55,4 +55,6 @@ pub use verdict::{Header, Mode, Quota, Reason, Verdict};
 #[doc = include_str!("../tests/manual/tower.md")]
 #[doc = include_str!("../tests/manual/quotas.md")]
 #[doc = include_str!("../tests/manual/concurrency.md")]
+#[doc = include_str!("../tests/manual/recipes.md")]
+#[doc = include_str!("../tests/manual/migrating.md")]
 struct Manual;

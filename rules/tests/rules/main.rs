@@ -27,6 +27,8 @@ mod operations;
 mod permits;
 #[cfg(feature = "redis")]
 mod quotas;
+#[cfg(feature = "redis")]
+mod recipes;
 mod reloads;
 mod responses;
 #[cfg(feature = "redis")]

@@ -19,7 +19,14 @@ class ManualExamplesTest {
 
   @ParameterizedTest
   @ValueSource(
-      strings = {"annotation.md", "gateway.md", "operations.md", "guide.md", "migrating.md"})
+      strings = {
+        "annotation.md",
+        "gateway.md",
+        "operations.md",
+        "guide.md",
+        "migrating.md",
+        "recipes.md"
+      })
   void rulesLoadAndJavaIsQuotedFromATest(String name) throws IOException {
     Manual page = Manual.page(name);
     assertThat(page.blocks("yaml")).isNotEmpty();
