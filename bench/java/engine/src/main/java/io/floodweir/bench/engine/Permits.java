@@ -19,6 +19,8 @@ import io.floodweir.Limiter;
 import io.floodweir.Permit;
 import io.github.resilience4j.bulkhead.Bulkhead;
 import io.github.resilience4j.bulkhead.BulkheadConfig;
+import java.io.OutputStream;
+import java.io.PrintStream;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -62,6 +64,9 @@ public final class Permits {
   /** Each thread keeps one context, where by default every call makes its own. */
   static Decider sentinel() {
     System.setProperty("csp.sentinel.log.dir", "target/sentinel");
+    // Sentinel prints its settings as it starts, which would land in the middle of a table.
+    PrintStream out = System.out;
+    System.setOut(new PrintStream(OutputStream.nullOutputStream()));
     ParamFlowRuleManager.loadRules(
         List.of(
             new ParamFlowRule(RESOURCE)
@@ -69,6 +74,7 @@ public final class Permits {
                 .setGrade(RuleConstant.FLOW_GRADE_THREAD)
                 .setCount(PERMITS)));
     requireSentinelLimits();
+    System.setOut(out);
     return key -> {
       if (ContextUtil.getContext() == null) {
         ContextUtil.enter("bench");
