@@ -28,6 +28,8 @@ mod queue;
 mod strings;
 
 #[cfg(feature = "full")]
+mod confirm;
+#[cfg(feature = "full")]
 mod lists;
 #[cfg(feature = "full")]
 mod rules;

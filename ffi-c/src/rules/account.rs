@@ -7,11 +7,11 @@ use ::floodweir_rules::{Account, AccountError, KeyState};
 
 use super::request::with_identity;
 use crate::clock::nanos;
+use crate::confirm::confirm;
 use crate::floodweir_result::{self, FLOODWEIR_INVALID_ARGUMENT};
 use crate::pointer::{Growable, read_growable, required, text, utf8};
 use crate::quota::pause_length;
 use crate::result::{Fallible, fail, fence, release};
-use crate::shared::confirm;
 use crate::text::c_string;
 use crate::{floodweir_identity, floodweir_rules, floodweir_str};
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use floodweir_redis::{Answer, OnFailure, Pending, Receipt, SharedLimiter};
 
+use crate::confirm::confirm;
 use crate::pointer::{Growable, bytes, invalid, not_negative, read_growable, required, text};
 use crate::result::{fence, release};
 use crate::{floodweir_answer, floodweir_fleet, floodweir_result, floodweir_shared_receipt};
@@ -119,12 +120,6 @@ pub(super) unsafe fn ask(
         out.write(call(&limiter.0, key).wait().into());
         Ok(())
     })
-}
-
-pub(crate) fn confirm(change: Pending<bool>, applied: Option<&mut MaybeUninit<bool>>) {
-    if let Some(applied) = applied {
-        applied.write(change.wait());
-    }
 }
 
 /// As floodweir_limiter_check. It blocks for at most the fleet's timeout, and a failure of Redis

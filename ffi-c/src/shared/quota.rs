@@ -3,7 +3,8 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
-use super::limiter::{ask, confirm};
+use super::limiter::ask;
+use crate::confirm::confirm;
 use crate::pointer::{bytes, required, write_growable};
 use crate::quota::{pause_length, read_anchor};
 use crate::result::fence;

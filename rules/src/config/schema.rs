@@ -48,10 +48,10 @@ pub(super) const TOP: &[Setting] = &[
     setting("trusted-proxies", "list", "", "Addresses and ranges, or `unix`, whose forwarding header is believed."),
     setting("client-ip-header", "string", "X-Forwarded-For", "The header in which trusted proxies give the client's address."),
     setting("ipv6-prefix", "integer", "64", "How many leading bits of an IPv6 address make one client."),
-    setting("exclude", "list", "", "Patterns of requests that meet no rule."),
-    setting("exempt", "list", "", "Client addresses and ranges that meet no rule."),
-    setting("unless", "list", "", "Tests, as `PART` or `PART=VALUE`. A request that passes any meets no rule."),
-    setting("probes", "list", "", "Patterns of health probes, which meet only the rules that name their path."),
+    setting("exclude", "list", "", "Patterns of requests that no rule applies to."),
+    setting("exempt", "list", "", "Client addresses and ranges that no rule applies to."),
+    setting("unless", "list", "", "Tests, as `PART` or `PART=VALUE`. No rule applies to a request that passes any."),
+    setting("probes", "list", "", "Patterns of health probes, which match only the rules that name their path."),
     setting("preflight-limit", "list", "100/s", "The limit on CORS preflights, by address."),
     setting("max-memory", "size", "256MB", "The most memory for the keys of all rules and limiters."),
     Setting { kind: "list", ..choice("headers", &["x-ratelimit", "ietf", "none"], "The quota headers to send.") },
@@ -88,7 +88,7 @@ pub(super) const POLICY: &[Setting] = &[
     choice("mode", &["enforce", "soft", "shadow"], "Whether to refuse, to warn, or only to count."),
     setting("warn-at", "list", "", "The shares of a quota, such as 80%, at which a key gets one event in each window."),
     setting("ban", "map", "", "Shuts out a key that is refused too often."),
-    setting("max-wait", "duration", "0s", "How long a request may wait for its turn, or for a permit."),
+    setting("max-wait", "duration", "0s", "How long a request may wait for quota, or for a permit."),
     setting("adaptive", "map", "", "Shrinks the limits while this node is overloaded."),
     choice("scope", &["shared", "local"], "Whether to count in Redis, if there is one, or on this node alone."),
     ON_FAILURE,
@@ -120,7 +120,7 @@ pub(super) const BAN: &[Setting] = &[
 #[rustfmt::skip]
 pub(super) const ADAPTIVE: &[Setting] = &[
     setting("cpu", "number", "", "The target for CPU use, up to 1."),
-    setting("queue", "integer", "", "The target for the length of the host's queue."),
+    setting("queue", "integer", "", "The target for the length of the application's queue."),
     setting("in-flight", "integer", "", "The target for requests in flight."),
     setting("floor", "number", "0.1", "The least part of the limits that is always kept."),
 ];

@@ -272,9 +272,9 @@ pub(super) fn choose_plan(
     if !own.is_empty() {
         match rule.own_plan(own, names_customer(key)) {
             Ok(plan) => return PlanRef::Own(plan),
-            Err(error) => set
-                .runtime
-                .warn(|| format!("a customer's own limits for {} are ignored: {error}", rule.id)),
+            Err(error) => set.runtime.warn(|| {
+                format!("a customer's custom limits for {} are ignored: {error}", rule.id)
+            }),
         }
     }
     let is_customer = rule.has_customer_plans && names_customer(key);

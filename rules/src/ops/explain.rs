@@ -77,7 +77,7 @@ impl Rules {
             Skip::Excluded if request.has_password => "excluded: only a wrong password is counted",
             Skip::Excluded => "excluded: `exclude` has its path",
             Skip::Exempt => "exempt: `exempt` has its address",
-            Skip::Preflight => "preflight: it meets only `preflight-limit`",
+            Skip::Preflight => "preflight: only `preflight-limit` applies",
             Skip::TooLong => "malformed: its path and query have more than 64 KiB",
         });
         evaluation.checks.sort_by_key(|check| check.rule);

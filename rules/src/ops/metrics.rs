@@ -105,7 +105,7 @@ impl Metrics {
         for (outcome, count) in [("allowed", self.requests_allowed), ("blocked", self.requests_blocked)] {
             add("rate_limit_requests_total", &[("outcome", outcome)], count as f64, "Whole requests, by outcome.");
         }
-        add("rate_limit_waiting", &[], self.waiting as f64, "Callers that are sleeping for their turn.");
+        add("rate_limit_waiting", &[], self.waiting as f64, "Callers that wait for quota or for a permit.");
         add("rate_limit_memory_bytes", &[], self.memory_bytes as f64, "Native memory that holds keys.");
         if let Some(errors) = self.state_file_errors {
             add("rate_limit_state_file_errors_total", &[], errors as f64, "Saves of the state file that failed.");

@@ -184,6 +184,7 @@ fn the_manuals_examples_load_and_it_names_every_setting_and_series() {
     }
     let mut metrics = rule("key: global, limit: 1/s").0.metrics();
     metrics.redis = Some(RedisMetrics::default());
+    let manual = include_str!("../manual/operations.md");
     metrics.samples().iter().for_each(|sample| assert_has(manual, &[sample.name]));
 }
 

@@ -128,7 +128,7 @@ fn usage_follows_the_customer_through_plans_and_own_limits() {
         rules
             .drain_events()
             .iter()
-            .any(|event| event.to_string().contains("own limits for rule/r are ignored"))
+            .any(|event| event.to_string().contains("custom limits for rule/r are ignored"))
     );
 }
 

@@ -15,7 +15,7 @@ use crate::rivals::{Rival, filled, limiter};
 
 /// A customer's billing date, to the minute, in one of four zones.
 fn date_of(key: &str) -> Anchor {
-    let number = u64::from_str_radix(&key[key.len() - 8..], 16).expect("a key ends in hex");
+    let number = u64::from_str_radix(&key[..7], 16).expect("a key starts with hex");
     let zone = ["UTC", "Europe/Paris", "Asia/Seoul", "America/New_York"][number as usize % 4];
     let (day, hour, minute) = (number / 4 % 31 + 1, number / 128 % 24, number / 4096 % 60);
     format!("2026-01-{day:02}T{hour:02}:{minute:02}[{zone}]").parse().expect("a valid date")

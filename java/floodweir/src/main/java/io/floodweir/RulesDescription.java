@@ -9,9 +9,9 @@ import java.util.Optional;
  *
  * @param rules those that apply to requests
  * @param limiters those that are reached by name
- * @param exclude the requests that meet no rule
- * @param probes the health probes, which meet only the rules that name their path
- * @param exempt the addresses that meet no rule
+ * @param exclude the requests that no rule applies to
+ * @param probes the health probes, which match only the rules that name their path
+ * @param exempt the addresses that no rule applies to
  * @param unless the tests that take a request out of every rule
  * @param trustedProxies the peers whose forwarding header is believed
  * @param redis the address of Redis

@@ -30,7 +30,7 @@ public interface LimiterProperties {
   /** Shuts out a key that is refused too often. */
   void setBan(Ban ban);
 
-  /** How long a request may wait for its turn, or for a permit. */
+  /** How long a request may wait for quota, or for a permit. */
   void setMaxWait(Duration maxWait);
 
   /** Shrinks the limits while this node is overloaded. */
