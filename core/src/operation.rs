@@ -292,7 +292,7 @@ impl Operation for Grant {
 /// Reads what a key has used, by its own anchor if it has one.
 pub(crate) struct Measure(pub(crate) Option<Anchor>);
 
-/// The answer to a [`Measure`].
+/// What a key has used.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Measured {
     /// The cost that counts against the limit, debt included.

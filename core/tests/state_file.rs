@@ -142,3 +142,16 @@ fn only_its_owner_can_read_the_file_and_a_link_to_it_stays() {
     }
     assert_eq!(std::fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
 }
+
+#[test]
+fn the_file_holds_no_key_in_clear() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, key) = (folder.path().join("state"), "sk-live-0123456789");
+    let (limiter, clock) = limiter("1/h");
+    assert_eq!(passes(&limiter, key, 2), 1);
+    limiter.pause(key, seconds(60));
+    limiter.save(&path).unwrap();
+    let bytes = std::fs::read(&path).unwrap();
+    assert!(!bytes.windows(6).any(|part| key.as_bytes().windows(6).any(|own| own == part)));
+    assert_eq!(remaining(&load("1/h", &path, clock.now()).unwrap(), key), 0);
+}

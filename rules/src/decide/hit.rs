@@ -4,7 +4,7 @@ use floodweir::Limit;
 
 use crate::{Mode, Reason};
 
-/// One rule applied to one key, as [`Rules::check_traced`] reports it.
+/// One rule applied to one key, as [`Rules::check_traced`](crate::Rules::check_traced) reports it.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Hit<'a> {
@@ -14,7 +14,7 @@ pub struct Hit<'a> {
     pub name: &'a str,
     /// The rule's mode.
     pub mode: Mode,
-    /// The key, which [`Rules::key_label`] shows.
+    /// The key, which [`Rules::key_label`](crate::Rules::key_label) shows.
     pub key: &'a [u8],
     /// 0 for the rule's `limit`, then its plans in order, and `usize::MAX` for a customer's own limits.
     pub tier: usize,

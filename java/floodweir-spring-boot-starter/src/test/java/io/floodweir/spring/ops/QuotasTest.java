@@ -15,7 +15,6 @@ import io.floodweir.spring.reactive.ReactiveIdentityResolver;
 import io.floodweir.spring.reactive.ReactiveUsage;
 import io.floodweir.spring.servlet.ServletIdentityResolver;
 import io.floodweir.spring.servlet.ServletUsage;
-import io.floodweir.spring.support.Reply;
 import io.floodweir.spring.support.Stack;
 import io.floodweir.spring.support.TestApp;
 import jakarta.servlet.http.HttpServletRequest;
@@ -24,7 +23,6 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
-import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.CountDownLatch;
 import org.junit.jupiter.api.Test;
@@ -180,6 +178,8 @@ class QuotasTest {
   static class Slow {
     final CountDownLatch entered = new CountDownLatch(1);
     final CountDownLatch stopping = new CountDownLatch(1);
+    // Not in the response, whose last bytes race with the end of a graceful stop.
+    volatile boolean allowed;
     private final Rules rules;
 
     Slow(Rules rules) {
@@ -192,28 +192,29 @@ class QuotasTest {
     }
 
     @GetMapping("/slow")
-    boolean slow() throws InterruptedException {
+    void slow() throws InterruptedException {
       entered.countDown();
       stopping.await();
       Thread.sleep(300);
-      return rules.acquire("reports", "late").await().isAllowed();
+      allowed = rules.acquire("reports", "late").await().isAllowed();
     }
   }
 
   @Test
   void theLastSaveAndWarningComeAfterTheLastRequest() throws InterruptedException {
     List<Event.QuotaWarning> warnings;
-    CompletableFuture<Reply> last;
+    Slow slow;
     try (TestApp app =
         shop(Stack.TOMCAT)
             .with(Slow.class)
             .properties("server.shutdown=graceful", "floodweir.limiters.reports.warn-at=100%")
             .start()) {
       warnings = app.bean(Customers.class).warnings;
-      last = app.sendAsync("GET", "/slow", "");
-      app.bean(Slow.class).entered.await();
+      slow = app.bean(Slow.class);
+      app.sendAsync("GET", "/slow", "");
+      slow.entered.await();
     }
-    assertThat(last.join().body()).isEqualTo("true");
+    assertThat(slow.allowed).isTrue();
     assertThat(warnings).hasSize(1);
     String yaml = RULES + "  state-file: '%s'".formatted(folder.resolve("state"));
     try (Rules next =
