@@ -18,6 +18,7 @@ pub(crate) use self::part::Part;
 use crate::clock::nanos;
 use crate::key::{Key, Name};
 use crate::operation::{Check, MaxWait};
+use crate::store::Shape;
 use crate::sync::Retries;
 use crate::table::Slot;
 use crate::thread::{last_call_wrote, note_call};
@@ -141,7 +142,11 @@ pub(crate) fn charge<'a>(parts: &mut [impl AsMut<Part<'a>>]) -> bool {
 pub(crate) fn peek<'a>(parts: &mut [impl AsMut<Part<'a>>]) -> bool {
     if is_simple(parts) {
         for part in parts.iter_mut().map(AsMut::as_mut) {
-            part.decision = part.handle.run(part.digest, part.check.peek());
+            let (Part { handle, digest, .. }, check) = (*part, part.check.peek());
+            part.decision = match handle.try_as(Shape::GCRA, digest, &check) {
+                Ok(decision) => decision,
+                Err(_) => handle.run(digest, check),
+            };
         }
     } else {
         locked::decide(parts, false);

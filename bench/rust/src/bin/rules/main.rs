@@ -19,7 +19,6 @@ fn main() {
         matching::conditions();
     }
     if wanted("features") {
-        matching::conditions();
         matching::features();
     }
     if wanted("tower") {
