@@ -28,8 +28,11 @@ impl Handle {
         for start in (0..len).step_by(GROUP) {
             let (size, to_write) = (GROUP.min(len - start), last_call_wrote());
             for (i, key) in keys[..size].iter_mut().enumerate() {
-                let digest = store.digest(call(start + i).0);
-                *key = (digest, store.table.home(digest, to_write));
+                key.0 = store.digest(call(start + i).0);
+            }
+            // Apart from the hashing, whose branches on a key's length would hold the fetches up.
+            for (digest, home) in &mut keys[..size] {
+                *home = store.table.home(*digest, to_write);
             }
             let (began, may_pause) = (store.clock.now_ns(), !store.pauses.is_empty());
             let (mut now, mut refused, version) = (began, 0u64, self.published.version());
