@@ -31,13 +31,13 @@ impl Counter {
     }
 
     /// Adds to the count.
-    #[inline(always)]
+    #[inline]
     pub fn add(&self, amount: u64) {
         self.add_to_stripe(amount);
     }
 
     /// Adds, and returns what this thread's stripe held before.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn add_to_stripe(&self, amount: u64) -> u64 {
         let number = thread::number();
         let Some(stripe) = self.stripes.get(number) else { return self.add_shared(number, amount) };

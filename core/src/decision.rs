@@ -135,7 +135,7 @@ impl Decision {
 
 /// Whether the call is allowed.
 impl From<Decision> for bool {
-    #[inline(always)]
+    #[inline]
     fn from(decision: Decision) -> Self {
         decision.is_allowed()
     }

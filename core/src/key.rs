@@ -91,7 +91,7 @@ impl Hasher {
         self.0.hash(key)
     }
 
-    #[inline(always)]
+    #[inline]
     fn number(&self, number: u128, tweak: Tweak) -> u64 {
         match u64::try_from(number) {
             Ok(small) => self.0.hash_with_tweak(small.to_le_bytes(), tweak as u64),
@@ -119,7 +119,7 @@ impl<T: AsRef<[u8]> + ?Sized> Key<Bytes> for T {
         hasher.bytes(self.as_ref())
     }
 
-    #[inline(always)]
+    #[inline]
     fn key_name(&self) -> Name<'_> {
         Name::Bytes(self.as_ref())
     }
@@ -131,14 +131,14 @@ impl<T: Key<Typed>> Key<Typed> for &T {
         T::digest_with(self, hasher)
     }
 
-    #[inline(always)]
+    #[inline]
     fn key_name(&self) -> Name<'_> {
         T::key_name(self)
     }
 }
 
 impl<T: Part + ?Sized> Part for &T {
-    #[inline(always)]
+    #[inline]
     fn digest_of_part(&self, hasher: &Hasher) -> u64 {
         T::digest_of_part(self, hasher)
     }
@@ -151,7 +151,7 @@ impl<T: Part + ?Sized> Part for &T {
 macro_rules! bytes_parts {
     ($([$($generics:tt)*] $type:ty),*) => {$(
         impl<$($generics)*> Part for $type {
-            #[inline(always)]
+            #[inline]
             fn digest_of_part(&self, hasher: &Hasher) -> u64 {
                 hasher.bytes(self.as_ref())
             }
@@ -168,7 +168,7 @@ bytes_parts!([] str, [] String, [] [u8], [] Vec<u8>, [const N: usize] [u8; N]);
 macro_rules! typed_key {
     (impl$(<$($part:ident),*>)? for $type:ty: |$key:pat_param, $hasher:ident| $digest:expr, |$out:ident| $show:expr) => {
         impl$(<$($part: Part),*>)? Part for $type {
-            #[inline(always)]
+            #[inline]
             fn digest_of_part(&self, $hasher: &Hasher) -> u64 {
                 let $key = self;
                 $digest
@@ -186,7 +186,7 @@ macro_rules! typed_key {
                 self.digest_of_part(hasher)
             }
 
-            #[inline(always)]
+            #[inline]
             fn key_name(&self) -> Name<'_> {
                 Name::Typed(self)
             }

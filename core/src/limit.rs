@@ -51,7 +51,7 @@ impl Algorithm {
     }
 
     /// Whether it is a fixed or calendar window. Those follow the wall clock, and take grants.
-    #[inline(always)]
+    #[inline]
     pub fn is_quota(self) -> bool {
         matches!(self, Self::FixedWindow | Self::Calendar)
     }

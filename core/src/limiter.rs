@@ -20,7 +20,7 @@ pub struct Limiter(pub(crate) Handle);
 
 impl Limiter {
     /// Decides a call of cost 1, and charges it if it is allowed.
-    #[inline(always)]
+    #[inline]
     pub fn check<M>(&self, key: impl Key<M>) -> Decision {
         self.check_cost(key, 1)
     }
@@ -91,7 +91,7 @@ impl Limiter {
     /// As [`check_many_costs`](Self::check_many_costs), for a host with arrays of its own. The answers come in order,
     /// except that a refusal may later be replaced.
     #[doc(hidden)]
-    #[inline(always)]
+    #[inline]
     pub fn decide_many<'k, M, K: Key<M> + ?Sized + 'k>(
         &self,
         len: usize,
@@ -201,7 +201,7 @@ impl Limiter {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn put<A: From<Decision>>(answers: &mut Vec<A>, index: usize, decision: Decision) {
     match answers.get_mut(index) {
         Some(earlier) => *earlier = decision.into(),

@@ -20,7 +20,7 @@ pub(crate) trait Operation {
     fn apply(&self, meter: &mut impl Meter, at: Context<'_>) -> (Self::Output, bool);
 
     /// The key's own anchor, if the operation knows it.
-    #[inline(always)]
+    #[inline]
     fn anchor(&self) -> Option<Anchor> {
         None
     }
@@ -95,13 +95,13 @@ pub struct Check {
 
 impl Check {
     /// A check that charges, and does not wait.
-    #[inline(always)]
+    #[inline]
     pub fn new(cost: u64) -> Self {
         Self { cost, need: cost, max_wait: MaxWait::QueueOr(0), charges: true, anchor: None }
     }
 
     /// The same, only looking.
-    #[inline(always)]
+    #[inline]
     #[must_use]
     pub fn peek(self) -> Self {
         Self { charges: false, ..self }
@@ -166,7 +166,7 @@ impl Check {
 impl Operation for Check {
     type Output = Decision;
 
-    #[inline(always)]
+    #[inline]
     fn anchor(&self) -> Option<Anchor> {
         self.anchor
     }

@@ -35,7 +35,7 @@ impl Limiter {
     /// assert!(limiter.acquire("ann").is_ok());
     /// # Ok::<(), floodweir::Error>(())
     /// ```
-    #[inline(always)]
+    #[inline]
     pub fn acquire<M>(&self, key: impl Key<M>) -> Result<Permit<'_>, Decision> {
         self.hold(self.decide([Some(Shape::PERMITS), None], &key, (1, None)))
     }
@@ -61,7 +61,7 @@ impl Limiter {
     }
 
     /// Releases the permits of a receipt. Any other charge stays.
-    #[inline(always)]
+    #[inline]
     pub fn release(&self, receipt: Receipt) {
         if receipt.is_permit() {
             self.release_permits(receipt.digest, receipt.cost());

@@ -23,7 +23,7 @@ impl Receipt {
     /// Every cost that a limit admits is below 2^40.
     const COST_BITS: u32 = 40;
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn charge(cost: u64, family: u32) -> u64 {
         cost.min((1 << Self::COST_BITS) - 1) | u64::from(family) << Self::COST_BITS
     }

@@ -17,12 +17,12 @@ struct Local {
 thread_local!(static LOCAL: Local = const { Local { number: Cell::new(UNNUMBERED), wrote: Cell::new(true) } });
 
 /// The best guess at whether this thread's next call will write, before its key is found.
-#[inline(always)]
+#[inline]
 pub(crate) fn last_call_wrote() -> bool {
     LOCAL.with(|local| local.wrote.get())
 }
 
-#[inline(always)]
+#[inline]
 pub(crate) fn note_call(wrote: bool) {
     // A shared library's thread storage is on the heap, where two threads' can share a cache line.
     LOCAL.with(|local| {
@@ -33,7 +33,7 @@ pub(crate) fn note_call(wrote: bool) {
 }
 
 /// A number that no other live thread has, once [`take_number`] has run.
-#[inline(always)]
+#[inline]
 pub(crate) fn number() -> usize {
     LOCAL.with(|local| local.number.get())
 }

@@ -139,7 +139,7 @@ impl TopKeys {
 }
 
 /// Keeps the sample from falling in step with clients that take turns.
-#[inline(always)]
+#[inline]
 fn scramble(number: u64) -> u64 {
     const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
     let mixed = number.wrapping_mul(ODD);

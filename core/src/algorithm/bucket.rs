@@ -13,13 +13,13 @@ pub(crate) struct Bucket<'r> {
 }
 
 impl<'r> Bucket<'r> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn open(params: &'r Params, state: u128, now: u64) -> Self {
         let now = times(now, params.ticks_per_ns);
         Self { params, now, debt: state.saturating_sub(now) }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn rank(&self) -> u64 {
         rank(self.debt, self.params.room)
     }
@@ -39,7 +39,7 @@ impl<'r> Bucket<'r> {
         bucket
     }
 
-    #[inline(always)]
+    #[inline]
     fn owe(&mut self, debt: u128) {
         self.debt = debt;
         if debt > self.params.room {
@@ -63,7 +63,7 @@ impl Meter for Bucket<'_> {
         div_up(self.debt.saturating_sub(times(used, self.params.step)), self.params.ticks_per_ns)
     }
 
-    #[inline(always)]
+    #[inline]
     fn charge(&mut self, cost: u64) {
         self.owe(self.debt.saturating_add(times(cost, self.params.step)));
     }
@@ -110,7 +110,7 @@ impl Meter for Bucket<'_> {
 }
 
 impl Packed for Bucket<'_> {
-    #[inline(always)]
+    #[inline]
     fn state(&self) -> u128 {
         self.now + self.debt
     }

@@ -23,7 +23,7 @@ pub(crate) struct FixedWindow<'r> {
     is_redated: bool,
 }
 
-#[inline(always)]
+#[inline]
 fn hash_of(anchor: Anchor) -> u64 {
     anchor.to_bits().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 24 | 1
 }
@@ -105,14 +105,14 @@ impl<'r> FixedWindow<'r> {
         self.window.params.calendar(self.anchor)
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_in_use(&self) -> bool {
         self.window.left > 0 && self.window.counts.current | self.window.counts.granted != 0
     }
 
     /// Whether the wall clock was set back by more than a window. The count then lasts until the end of the
     /// next one, so that the key is neither refilled nor shut out until the clock has caught up.
-    #[inline(always)]
+    #[inline]
     fn is_far_ahead(&self) -> bool {
         let Window { params, left, .. } = self.window;
         params.wall_offset != 0 && left > 2 * params.period + STALEST_READING
@@ -127,7 +127,7 @@ impl<'r> FixedWindow<'r> {
     }
 
     /// A key with a grant is kept before one that has only used up its limit.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn rank(&self) -> u64 {
         let Window { params, counts, .. } = self.window;
         let worth = if counts.granted == 0 { 0 } else { self.window.room() };
@@ -184,7 +184,7 @@ impl Meter for FixedWindow<'_> {
     }
 
     /// Redis is told of one calendar window ahead, so no later one is promised.
-    #[inline(always)]
+    #[inline]
     fn turn(&self, _cost: u64, wait: u64) -> Option<u64> {
         (self.window.params.algorithm != Algorithm::Calendar || wait <= self.window.left)
             .then_some(wait)
@@ -195,7 +195,7 @@ impl Meter for FixedWindow<'_> {
         self.window.join_queue(need, cost);
     }
 
-    #[inline(always)]
+    #[inline]
     fn charge(&mut self, cost: u64) {
         self.window.add(times(cost, self.window.params.step));
     }
@@ -235,12 +235,12 @@ impl Meter for FixedWindow<'_> {
         granted <= MAX_GRANTED
     }
 
-    #[inline(always)]
+    #[inline]
     fn granted(&self) -> u64 {
         self.window.counts.granted
     }
 
-    #[inline(always)]
+    #[inline]
     fn remaining(&self) -> u64 {
         self.window.room().saturating_sub(self.window.counts.current)
     }
@@ -270,7 +270,7 @@ impl Packed for FixedWindow<'_> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_redated(&self) -> bool {
         self.is_redated
     }

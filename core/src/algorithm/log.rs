@@ -22,7 +22,7 @@ const HEADER: usize = 10;
 /// A time, and all that has been charged up to and including this entry, wrapping.
 type Entry = [u32; 3];
 
-#[inline(always)]
+#[inline]
 fn time_in(words: &[u32]) -> u64 {
     u64::from(words[0]) | u64::from(words[1]) << 32
 }
@@ -41,19 +41,19 @@ impl<'a> Log<'a> {
         HEADER + 3 * entries
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn new(block: &'a mut [u32]) -> Self {
         let (header, ring) = block.split_first_chunk_mut().expect("a block has a header");
         Self { header, ring: ring.as_chunks_mut().0 }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn len(&self) -> usize {
         self.header[LEN] as usize
     }
 
     /// The size to give the block, if it has no room for another entry or far too much.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn better_size(&self, amount: u64) -> Option<usize> {
         let (len, room) = (self.len(), self.ring.len());
         (len == room || len + 16 < room / 4).then(|| self.roomy_size(amount))
@@ -72,46 +72,46 @@ impl<'a> Log<'a> {
         self.entries().for_each(|(at, units)| copy.append(at, units));
     }
 
-    #[inline(always)]
+    #[inline]
     fn set_time(&mut self, place: usize, time: u64) {
         (self.header[place], self.header[place + 1]) = (time as u32, (time >> 32) as u32);
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn oldest(&self) -> u64 {
         time_in(&self.header[OLDEST..])
     }
 
     /// 0 if there is none.
-    #[inline(always)]
+    #[inline]
     pub(super) fn newest(&self) -> u64 {
         if self.len() == 0 { 0 } else { time_in(&self.header[NEWEST..]) }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn trimmed_at(&self) -> u64 {
         time_in(&self.header[TRIMMED..])
     }
 
     /// The units that count, as of the last trim.
-    #[inline(always)]
+    #[inline]
     pub(super) fn held(&self) -> u64 {
         self.header[TOTAL].wrapping_sub(self.header[EXPIRED]).into()
     }
 
-    #[inline(always)]
+    #[inline]
     fn place(&self, index: usize) -> usize {
         let place = self.header[FRONT] as usize + index;
         place.checked_sub(self.ring.len()).unwrap_or(place)
     }
 
-    #[inline(always)]
+    #[inline]
     fn time(&self, index: usize) -> u64 {
         time_in(&self.ring[self.place(index)])
     }
 
     /// The units in the first `count` entries.
-    #[inline(always)]
+    #[inline]
     fn held_in(&self, count: usize) -> u32 {
         let total = |index| self.ring[self.place(index)][2].wrapping_sub(self.header[EXPIRED]);
         count.checked_sub(1).map_or(0, total)

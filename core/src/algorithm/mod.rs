@@ -69,7 +69,7 @@ pub(crate) trait Meter {
     }
 
     /// What has been added to the current window.
-    #[inline(always)]
+    #[inline]
     fn granted(&self) -> u64 {
         0
     }
@@ -94,7 +94,7 @@ pub(crate) trait Packed: Meter {
     fn state(&self) -> u128;
 
     /// Whether opening it moved its window's end, which has to be stored even if nothing is charged.
-    #[inline(always)]
+    #[inline]
     fn is_redated(&self) -> bool {
         false
     }
@@ -120,18 +120,18 @@ fn div_down(dividend: u128, divisor: u64) -> u64 {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn times(a: u64, b: u64) -> u128 {
     u128::from(a) * u128::from(b)
 }
 
-#[inline(always)]
+#[inline]
 fn saturate(value: u128) -> u64 {
     value.try_into().unwrap_or(u64::MAX)
 }
 
 /// Orders keys by the `part` that they have used of a `whole`, whatever their limits; 0 only for 0.
-#[inline(always)]
+#[inline]
 fn rank(part: u128, whole: u128) -> u64 {
     let shift = 88u32.saturating_sub(whole.leading_zeros());
     let narrow = |value: u128| i64::try_from(value >> shift).unwrap_or(i64::MAX) as f64;

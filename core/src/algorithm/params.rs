@@ -81,19 +81,19 @@ impl Params {
     }
 
     /// What the wall clock shows at `now`.
-    #[inline(always)]
+    #[inline]
     pub(super) fn wall(&self, now: u64) -> u64 {
         now.saturating_add_signed(self.wall_offset)
     }
 
     /// The unit of a window's number.
-    #[inline(always)]
+    #[inline]
     pub(super) fn window_tick(&self) -> u64 {
         if self.algorithm == Algorithm::Calendar { SECOND } else { self.period }
     }
 
     /// A calendar limit's windows, from a key's own anchor if it has one.
-    #[inline(always)]
+    #[inline]
     pub(super) fn calendar(&self, own: Option<Anchor>) -> Calendar {
         let unit = CalendarUnit::with_length(Duration::from_nanos(self.period));
         Calendar { unit: unit.unwrap_or(CalendarUnit::Day), anchor: own.unwrap_or(self.anchor) }
@@ -110,7 +110,7 @@ impl Params {
 
     /// The room that a call needs in order to pass. A cost above a scaled-down limit passes when
     /// the key owes nothing, and leaves a debt.
-    #[inline(always)]
+    #[inline]
     pub(super) fn need(&self, cost: u64) -> u128 {
         let need = times(cost, self.step);
         if self.scale == 1.0 { need } else { need.min(self.room) }
@@ -122,7 +122,7 @@ impl Params {
     }
 
     /// The room of a window or log, in units of cost.
-    #[inline(always)]
+    #[inline]
     pub(super) fn share(&self) -> u64 {
         self.room as u64
     }
@@ -134,7 +134,7 @@ impl Params {
     }
 
     /// What remains of a window or log that has used this much.
-    #[inline(always)]
+    #[inline]
     pub(super) fn left_of_share(&self, used: u64) -> u64 {
         self.share().saturating_sub(used)
     }

@@ -12,7 +12,7 @@ pub(crate) struct Permits<'r> {
 }
 
 impl<'r> Permits<'r> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn open(params: &'r Params, state: u128) -> Self {
         Self { params, held: state as u64 }
     }
@@ -23,27 +23,27 @@ impl<'r> Permits<'r> {
 }
 
 impl Meter for Permits<'_> {
-    #[inline(always)]
+    #[inline]
     fn wait(&self, cost: u64) -> u64 {
         self.time_until_used(self.params.share() - self.params.need(cost) as u64)
     }
 
-    #[inline(always)]
+    #[inline]
     fn time_until_used(&self, used: u64) -> u64 {
         if self.held > used { PERMIT_RETRY } else { 0 }
     }
 
-    #[inline(always)]
+    #[inline]
     fn turn(&self, _cost: u64, _wait: u64) -> Option<u64> {
         None
     }
 
-    #[inline(always)]
+    #[inline]
     fn charge(&mut self, cost: u64) {
         self.held = self.held.saturating_add(cost);
     }
 
-    #[inline(always)]
+    #[inline]
     fn refund(&mut self, _: &Receipt, cost: u64) {
         self.held = self.held.saturating_sub(cost);
     }
@@ -55,12 +55,12 @@ impl Meter for Permits<'_> {
 
     fn restore(&mut self, _: u64, _: u64) {}
 
-    #[inline(always)]
+    #[inline]
     fn remaining(&self) -> u64 {
         self.params.left_of_share(self.held)
     }
 
-    #[inline(always)]
+    #[inline]
     fn reset_after(&self) -> u64 {
         self.time_until_used(0)
     }
@@ -71,7 +71,7 @@ impl Meter for Permits<'_> {
 }
 
 impl Packed for Permits<'_> {
-    #[inline(always)]
+    #[inline]
     fn state(&self) -> u128 {
         self.held.into()
     }

@@ -14,7 +14,7 @@ impl<'r> SlidingCounter<'r> {
         Self(Window::open(params, Counts::unpack(state, Algorithm::SlidingCounter), now))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn rank(&self) -> u64 {
         let period = self.0.params.period;
         rank(
@@ -32,7 +32,7 @@ impl<'r> SlidingCounter<'r> {
     }
 
     /// The weight of the previous count, times the period.
-    #[inline(always)]
+    #[inline]
     fn overlap(&self) -> u128 {
         times(self.0.counts.previous, self.0.left.min(self.0.params.period))
     }
@@ -80,7 +80,7 @@ impl Meter for SlidingCounter<'_> {
         self.0.join_queue(need, cost);
     }
 
-    #[inline(always)]
+    #[inline]
     fn charge(&mut self, cost: u64) {
         self.0.add(times(cost, self.0.params.step));
     }
@@ -135,7 +135,7 @@ impl Meter for SlidingCounter<'_> {
 }
 
 impl Packed for SlidingCounter<'_> {
-    #[inline(always)]
+    #[inline]
     fn state(&self) -> u128 {
         self.0.counts.pack()
     }

@@ -11,7 +11,7 @@ pub(crate) struct SlidingLog<'a> {
 
 impl<'a> SlidingLog<'a> {
     /// Opens a log, and drops the entries that no longer count.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn open(params: &'a Params, block: &'a mut [u32], now: u64) -> Self {
         let mut log = Log::new(block);
         log.trim(params.period, now);
@@ -22,7 +22,7 @@ impl<'a> SlidingLog<'a> {
         rank(self.log.held().into(), self.params.room)
     }
 
-    #[inline(always)]
+    #[inline]
     fn time_until_held(&self, units: u64) -> u64 {
         match self.log.held().saturating_sub(units) {
             0 => 0,
@@ -30,7 +30,7 @@ impl<'a> SlidingLog<'a> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn units(&self, cost: u64) -> u64 {
         saturate(times(cost, self.params.step))
     }
@@ -96,12 +96,12 @@ impl Meter for SlidingLog<'_> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn remaining(&self) -> u64 {
         self.params.left_of_share(self.log.held())
     }
 
-    #[inline(always)]
+    #[inline]
     fn reset_after(&self) -> u64 {
         match self.log.len() {
             0 => 0,

@@ -28,7 +28,7 @@ pub struct Counts {
 }
 
 impl Counts {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn unpack(state: u128, algorithm: Algorithm) -> Self {
         let (either, slides) =
             ((state >> 44) as u64 & MAX_PREVIOUS, algorithm == Algorithm::SlidingCounter);
@@ -42,7 +42,7 @@ impl Counts {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn pack(&self) -> u128 {
         u128::from(self.number) << 84
             | u128::from(self.previous | self.granted) << 44
@@ -85,7 +85,7 @@ impl<'r> Window<'r> {
     }
 
     /// What this window holds.
-    #[inline(always)]
+    #[inline]
     pub(super) fn room(&self) -> u64 {
         self.params.share() + self.counts.granted
     }
@@ -121,7 +121,7 @@ impl<'r> Window<'r> {
     }
 
     /// How many windows must start before the current count, less any grant, is down to `count`.
-    #[inline(always)]
+    #[inline]
     pub(super) fn windows_until(&self, count: u64) -> u64 {
         self.windows_to_shed(
             self.counts.current.saturating_sub(count.saturating_add(self.counts.granted)),
@@ -142,7 +142,7 @@ impl<'r> Window<'r> {
     }
 
     /// The time until `windows` more have started.
-    #[inline(always)]
+    #[inline]
     pub(super) fn time_until(&self, windows: u64) -> u64 {
         match windows {
             0 => 0,
@@ -153,7 +153,7 @@ impl<'r> Window<'r> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn add(&mut self, units: u128) {
         let (room, counts) = (self.room(), &mut self.counts);
         counts.current = saturate(units.saturating_add(counts.current.into())).min(MAX_CURRENT);

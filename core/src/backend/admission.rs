@@ -40,7 +40,7 @@ pub struct Tightest {
 }
 
 impl Tightest {
-    #[inline(always)]
+    #[inline]
     fn of(capacity: u64, decision: &Decision) -> Self {
         let Decision { remaining, reset_after, .. } = *decision;
         Self { capacity, remaining, reset_after_ns: reset_after, time_ns: decision.time_ns() }
@@ -49,13 +49,13 @@ impl Tightest {
 
 impl<'a> Admission<'a> {
     /// One with no costs, unless this thread's last call was refused: under attack, so is the next.
-    #[inline(always)]
+    #[inline]
     pub fn if_likely() -> Option<Self> {
         last_call_wrote().then_some(Self { len: 0, costs: [None; MOST_LIMITS] })
     }
 
     /// Adds a cost for each of a plan's limits. It gives up if the plan is shared, or the key is shut out.
-    #[inline(always)]
+    #[inline]
     pub fn add(
         &mut self,
         plan: &'a Plan,
@@ -80,7 +80,7 @@ impl<'a> Admission<'a> {
     }
 
     /// Charges the costs, if all pass.
-    #[inline(always)]
+    #[inline]
     pub fn charge(&self) -> Option<Tightest> {
         let [Some(Cost { handle, digest, cost, capacity }), None, ..] = self.costs else {
             return self.charge_together();

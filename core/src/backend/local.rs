@@ -141,7 +141,7 @@ fn check_group(charges: &[Charge<'_>], answers: &mut [Answer], group: u32) -> bo
     passed
 }
 
-#[inline(always)]
+#[inline]
 fn answer_of(charge: &Charge<'_>, limit: usize, mut decision: Decision) -> Answer {
     let handle = &charge.plan.handles[limit];
     // A receipt has the key's own digest, so that a limit with an edited period can use it.

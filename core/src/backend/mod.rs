@@ -117,7 +117,7 @@ pub enum Wants {
 
 impl<'a> Charge<'a> {
     /// An enforcing charge with no ban.
-    #[inline(always)]
+    #[inline]
     pub fn new(plan: &'a Arc<Plan>, key: &'a [u8], check: Check) -> Self {
         let digest = plan.keyspace().digest(key);
         let (ban, group) = (None, ENFORCING);
@@ -136,7 +136,7 @@ impl<'a> Charge<'a> {
 }
 
 /// Pairs each charge with the place of its answers.
-#[inline(always)]
+#[inline]
 pub fn with_ranges<'c, 'a>(
     charges: &'c [Charge<'a>],
 ) -> impl Iterator<Item = (&'c Charge<'a>, Range<usize>)> + Clone {
@@ -217,7 +217,7 @@ impl Answer {
         Self { status: Status::Undecided, ..Self::new(Decision::turned_away(0), Origin::Holder) };
 
     /// The answer that a decision stands for.
-    #[inline(always)]
+    #[inline]
     pub const fn new(decision: Decision, origin: Origin) -> Self {
         let status = match decision.outcome {
             Outcome::Allowed => Status::Allowed,
@@ -237,7 +237,7 @@ impl Answer {
     }
 
     /// Whether it has answered, and said no.
-    #[inline(always)]
+    #[inline]
     pub fn refuses(&self) -> bool {
         !matches!(self.status, Status::Allowed | Status::Undecided)
     }

@@ -84,7 +84,7 @@ impl Keyspace {
     }
 
     /// A key's digest in this process.
-    #[inline(always)]
+    #[inline]
     pub fn digest(&self, key: &[u8]) -> u64 {
         self.store.digest(key)
     }
@@ -312,25 +312,25 @@ impl Plan {
     }
 
     /// Its keyspace.
-    #[inline(always)]
+    #[inline]
     pub fn keyspace(&self) -> &Arc<Keyspace> {
         &self.keyspace
     }
 
     /// Its settings.
-    #[inline(always)]
+    #[inline]
     pub fn spec(&self) -> &PlanSpec {
         &self.spec
     }
 
     /// Its limits.
-    #[inline(always)]
+    #[inline]
     pub fn limits(&self) -> &[Limit] {
         &self.spec.limits
     }
 
     /// Whether its limit is `concurrent`, which then is its only one.
-    #[inline(always)]
+    #[inline]
     pub fn has_permits(&self) -> bool {
         self.limits().first().is_some_and(|limit| limit.algorithm() == Algorithm::Concurrent)
     }

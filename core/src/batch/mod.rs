@@ -32,7 +32,7 @@ pub struct Charge<'a> {
 }
 
 impl<'a> AsMut<Part<'a>> for Charge<'a> {
-    #[inline(always)]
+    #[inline]
     fn as_mut(&mut self) -> &mut Part<'a> {
         &mut self.part
     }
@@ -40,7 +40,7 @@ impl<'a> AsMut<Part<'a>> for Charge<'a> {
 
 impl<'a> Charge<'a> {
     /// A cost for one key of one limiter.
-    #[inline(always)]
+    #[inline]
     pub fn new<M>(limiter: &'a Limiter, key: &'a (impl Key<M> + ?Sized), cost: u64) -> Self {
         let (handle, digest) = (&limiter.0, limiter.0.store.digest(key));
         Self { key: key.key_name(), part: Part::new(handle, digest, Check::new(cost)) }
@@ -205,7 +205,7 @@ fn share_a_line<'a>(parts: &mut [impl AsMut<Part<'a>>]) -> bool {
 }
 
 /// Whether the parts are few, and each has a key of its own.
-#[inline(always)]
+#[inline]
 fn is_simple<'a>(parts: &mut [impl AsMut<Part<'a>>]) -> bool {
     let len = parts.len();
     let mut repeats = |index: usize| {

@@ -15,7 +15,7 @@ pub(crate) struct Part<'a> {
 }
 
 impl<'a> Part<'a> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn new(handle: &'a Handle, digest: u64, check: Check) -> Self {
         Self {
             handle,
@@ -33,7 +33,7 @@ impl<'a> Part<'a> {
 }
 
 impl<'a> AsMut<Part<'a>> for Part<'a> {
-    #[inline(always)]
+    #[inline]
     fn as_mut(&mut self) -> &mut Part<'a> {
         self
     }
@@ -49,7 +49,7 @@ impl Now {
         self.on(clock)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn on(&mut self, clock: &Clock) -> u64 {
         match (clock, self.0) {
             (Clock::System, Some(now)) => now,

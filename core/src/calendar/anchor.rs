@@ -81,7 +81,7 @@ impl Anchor {
     }
 
     /// For bits that were an anchor's in this process.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn from_known_bits(bits: u64) -> Self {
         NonZeroU64::new(bits).map_or(Self::DEFAULT, Self)
     }

@@ -32,7 +32,7 @@ impl Clock {
     }
 
     /// The time since the Unix epoch, in nanoseconds.
-    #[inline(always)]
+    #[inline]
     pub fn now_ns(&self) -> u64 {
         match self {
             Self::System => system::now(),
@@ -43,7 +43,7 @@ impl Clock {
     /// How many nanoseconds the wall clock was ahead of [`now`](Self::now) when that was last read. It is 0
     /// until the wall clock is set or the machine is suspended, and never after.
     #[doc(hidden)]
-    #[inline(always)]
+    #[inline]
     pub fn wall_offset(&self) -> i64 {
         match self {
             Self::System => system::wall_offset(),

@@ -22,7 +22,7 @@ const KERNEL_SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/curren
 static SYSTEM: LazyLock<System> = LazyLock::new(System::new);
 static WALL: Wall = Wall { offset: AtomicI64::new(0), next_look: AtomicU64::new(0) };
 
-#[inline(always)]
+#[inline]
 pub(super) fn wall_offset() -> i64 {
     WALL.offset.load(Ordering::Relaxed)
 }
@@ -31,7 +31,7 @@ fn unix_time() -> u64 {
     nanos(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
 }
 
-#[inline(always)]
+#[inline]
 pub(super) fn now() -> u64 {
     let system = &*SYSTEM;
     match &system.counter {
@@ -104,7 +104,7 @@ impl CpuCounter {
         Self { rate: clock.delta_as_nanos(0, 1 << 32), clock }
     }
 
-    #[inline(always)]
+    #[inline]
     fn nanos(&self) -> u64 {
         ((u128::from(self.clock.raw()) * u128::from(self.rate)) >> 32) as u64
     }
@@ -119,7 +119,7 @@ struct Lease {
 }
 
 impl Lease {
-    #[inline(always)]
+    #[inline]
     fn now(&self, counter: impl Fn() -> u64, kernel: impl Fn() -> u64) -> u64 {
         let end = self.end.load(Ordering::Acquire);
         let now = self.offset.load(Ordering::Relaxed).wrapping_add(counter());
@@ -148,7 +148,7 @@ impl Lease {
 }
 
 /// Wrapping makes this catch a counter that has jumped back, too.
-#[inline(always)]
+#[inline]
 fn in_lease(now: u64, end: u64) -> bool {
     (1..=LEASE).contains(&end.wrapping_sub(now))
 }

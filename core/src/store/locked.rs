@@ -232,7 +232,7 @@ impl<'s> Locked<'s> {
         (output, at.now)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn at(&self, now: u64) -> Context<'_> {
         Context { params: &self.params, digest: self.digest, now }
     }

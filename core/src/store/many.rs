@@ -16,7 +16,7 @@ use crate::{Decision, Key, Outcome};
 const GROUP: usize = u64::BITS as usize;
 
 impl Handle {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn check_many<'k, M, K: Key<M> + ?Sized + 'k>(
         &self,
         len: usize,

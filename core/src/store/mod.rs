@@ -98,7 +98,7 @@ impl Store {
         table::digest_of(key.digest_with(&self.hasher))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn count<'k>(&self, key: impl FnOnce() -> Name<'k>, decision: &Decision) {
         if decision.is_allowed() {
             self.allowed.add(1)
@@ -176,7 +176,7 @@ impl Store {
         self.registry.lock().free(&unused);
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_upkeep_due(&self, now: u64) -> bool {
         now >= self.upkeep_at.load(Relaxed)
     }

@@ -24,12 +24,12 @@ pub(crate) struct Pause {
 }
 
 impl Pauses {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.last_end.load(Relaxed) == 0
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn get(&self, digest: u64, clock: &Clock) -> Option<Pause> {
         if self.is_empty() { None } else { self.look_up(digest, clock) }
     }
@@ -70,7 +70,7 @@ impl Store {
     }
 
     /// The nanoseconds left of a key's pause.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn paused_for(&self, digest: u64) -> Option<u64> {
         self.pauses.get(digest, &self.clock).map(|pause| pause.left)
     }

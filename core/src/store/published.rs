@@ -48,23 +48,23 @@ impl Shape {
 
 impl Version {
     /// Whether the limit has this plain shape.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is(self, shape: Shape) -> bool {
         self.0 & FLAGS == shape.algorithm as u64 | if shape.wide { WIDE } else { 0 }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_wide(self) -> bool {
         self.0 & WIDE != 0
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn id(self) -> u32 {
         self.0 as u32 >> ID_SHIFT
     }
 
     /// The limit's shape, unless it is withdrawn.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn shape(self) -> Option<Shape> {
         let algorithm = *Algorithm::ALL.get((self.0 & (ALGORITHM | WITHDRAWN)) as usize)?;
         Some(Shape { algorithm, wide: self.is_wide(), plain: false })
@@ -72,14 +72,14 @@ impl Version {
 }
 
 impl Published {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn version(&self) -> Version {
         Version(self.version.load(Acquire))
     }
 
     /// The parameters, unless they have changed since `version`. Then neither does any state that was
     /// read since belong to them.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn read(
         &self,
         version: Version,

@@ -17,7 +17,7 @@ pub(crate) struct ByUsage {
 }
 
 impl ByUsage {
-    #[inline(always)]
+    #[inline]
     fn dated(&self, id: u32) -> Params {
         Params { wall_offset: self.wall_offset, ..self.params[id as usize] }
     }

@@ -21,7 +21,7 @@ pub(crate) type Earlier = Option<NonZeroU64>;
 
 impl Handle {
     /// Decides a call, unless its key is paused.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn ask(&self, digest: u64, check: Check) -> Decision {
         match self.store.paused_for(digest) {
             Some(left) => self.run(digest, check.peek()).held_back(left),
@@ -36,7 +36,7 @@ impl Handle {
     }
 
     /// As [`run`](Self::run), but faster for a check that does not wait.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn check(&self, digest: u64, check: Check) -> Decision {
         let Check { cost, need, max_wait, charges, anchor } = check;
         match need == cost && max_wait == MaxWait::QueueOr(0) && charges {
@@ -46,7 +46,7 @@ impl Handle {
     }
 
     /// Picks the copy of the check that is compiled for the limit's algorithm.
-    #[inline(always)]
+    #[inline]
     pub(super) fn check_plain(
         &self,
         digest: u64,
@@ -116,7 +116,7 @@ impl Handle {
         self.attempt(digest, operation, version, version.shape().ok_or(Miss::Absent)?, time)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn run<O: Access>(&self, digest: u64, operation: O) -> O::Output {
         self.run_after(None, digest, operation)
     }

@@ -37,12 +37,12 @@ pub(super) fn round_down(lines: usize) -> usize {
 }
 
 /// The top of the digest picks the line, so lines keep their order as a shard grows.
-#[inline(always)]
+#[inline]
 pub(super) fn home(digest: u64, lines: usize) -> usize {
     (((digest >> 32) * lines as u64) >> 32) as usize
 }
 
-#[inline(always)]
+#[inline]
 pub(super) fn next(index: usize, lines: usize) -> usize {
     if index + 1 == lines { 0 } else { index + 1 }
 }
@@ -72,12 +72,12 @@ impl Arena {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn shards(&self) -> usize {
         self.sizes.len()
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn lines(&self, shard: usize) -> Lines<'_> {
         Lines { arena: self, shard, len: self.sizes[shard].load(Acquire) as usize }
     }
@@ -110,12 +110,12 @@ impl Arena {
 }
 
 impl<'t> Lines<'t> {
-    #[inline(always)]
+    #[inline]
     pub(super) fn len(&self) -> usize {
         self.len
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn get(&self, index: usize) -> Option<&'t Line> {
         if index >= self.len {
             return None;
@@ -138,7 +138,7 @@ impl<'t> Lines<'t> {
 
 impl Line {
     /// Starts to fetch a key's home line and the next, which is nearly always its shard's next too.
-    #[inline(always)]
+    #[inline]
     pub(super) fn prefetch(&self, to_write: bool) {
         prefetch(self.address(), to_write);
         prefetch(self.address() + size_of::<Self>(), false);
@@ -149,7 +149,7 @@ impl Line {
 ///
 /// Asking for a line that is about to be written saves a second trip to the core that had it. Asking
 /// for one that is only read takes it from every other reader.
-#[inline(always)]
+#[inline]
 pub(crate) fn prefetch(_address: usize, _to_write: bool) {
     #[cfg(all(target_arch = "x86_64", not(miri)))]
     // SAFETY: a prefetch is a hint that changes nothing and cannot fault, whatever the address.

@@ -86,7 +86,7 @@ impl Block {
 }
 
 impl HeldLine<'_> {
-    #[inline(always)]
+    #[inline]
     pub(super) fn has_block(&self, slot: usize) -> bool {
         self.is_wide() && self.line.head(slot & 1, true).0 & IN_BLOCK != 0
     }
@@ -100,7 +100,7 @@ impl HeldLine<'_> {
     }
 
     /// The words of a slot's block, if it has one, for as long as the line is held.
-    #[inline(always)]
+    #[inline]
     pub(super) fn block(&mut self, slot: usize) -> Option<&mut [u32]> {
         // SAFETY: the label says that the slot has a block, and this holds the slot's line.
         self.block_in(slot).map(|b| unsafe { std::slice::from_raw_parts_mut(b.start, b.len) })

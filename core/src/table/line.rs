@@ -39,13 +39,13 @@ pub(super) struct Line {
     words: [AtomicU64; 6],
 }
 
-#[inline(always)]
+#[inline]
 pub(super) fn slots_per_line(wide: bool) -> usize {
     if wide { 2 } else { 3 }
 }
 
 /// What the low word of a state is XORed with. A digest is random, and so are its multiples.
-#[inline(always)]
+#[inline]
 fn mask(tag: u64, wide: bool, label: u32, high: u64) -> u64 {
     let digest = tag & !AGE;
     let mask = digest.wrapping_mul(u64::from(top(wide, label, high)) * 2 + 1);
@@ -53,7 +53,7 @@ fn mask(tag: u64, wide: bool, label: u32, high: u64) -> u64 {
 }
 
 /// What a slot keeps in [`Line::high`].
-#[inline(always)]
+#[inline]
 fn top(wide: bool, label: u32, high: u64) -> u32 {
     if wide { label } else { label << (NARROW_STATE_BITS - 64) | high as u32 }
 }
@@ -66,13 +66,13 @@ pub(super) enum Search {
 }
 
 impl Line {
-    #[inline(always)]
+    #[inline]
     pub(super) fn address(&self) -> usize {
         std::ptr::from_ref(self).addr()
     }
 
     /// The sequence that the line has if it is free and has this layout.
-    #[inline(always)]
+    #[inline]
     pub(super) fn sequence(&self, wide: bool) -> u32 {
         self.sequence.load(Acquire) & !(HELD | WIDE) | if wide { WIDE } else { 0 }
     }
@@ -81,12 +81,12 @@ impl Line {
         self.sequence.load(Relaxed) & WIDE != 0
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn tag(&self, slot: usize) -> u64 {
         self.words[slot].load(Relaxed)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn search(&self, digest: u64, wide: bool) -> Search {
         let tags = [self.tag(0), self.tag(1), if wide { !digest } else { self.tag(2) }];
         // Which slot holds the key is random, so a branch on it would often be mispredicted.
@@ -121,7 +121,7 @@ impl Line {
     }
 
     /// Replaces the low word of a state, if the slot is still as it was read.
-    #[inline(always)]
+    #[inline]
     pub(super) fn swap_low(
         &self,
         (slot, wide): (usize, bool),
@@ -134,14 +134,14 @@ impl Line {
     }
 
     /// Whether all that was read since `sequence` is whole.
-    #[inline(always)]
+    #[inline]
     pub(super) fn unchanged_since(&self, sequence: u32) -> bool {
         fence(Acquire);
         self.sequence.load(Relaxed) == sequence
     }
 
     /// Takes the line if it has not been written since `sequence`.
-    #[inline(always)]
+    #[inline]
     pub(super) fn try_hold(&self, sequence: u32) -> Option<HeldLine<'_>> {
         self.sequence.compare_exchange(sequence, sequence | HELD, Acquire, Relaxed).ok()?;
         // A reader that sees any write after this also sees the odd sequence.
@@ -175,12 +175,12 @@ pub(super) struct HeldLine<'t> {
 }
 
 impl HeldLine<'_> {
-    #[inline(always)]
+    #[inline]
     pub(super) fn is_wide(&self) -> bool {
         self.sequence & WIDE != 0
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn set_tag(&self, slot: usize, tag: u64) {
         self.line.words[slot].store(tag, Relaxed);
     }
@@ -233,7 +233,7 @@ impl HeldLine<'_> {
 }
 
 impl Drop for HeldLine<'_> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         if self.frozen != 0 {
             Self::thaw(self.line, self.frozen);

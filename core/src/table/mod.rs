@@ -82,7 +82,7 @@ pub(crate) struct Table {
 pub(crate) struct Home<'t>(Option<&'t Line>);
 
 /// Makes a hash fit to be a digest, which leaves room for the age and is never an empty tag.
-#[inline(always)]
+#[inline]
 pub(crate) fn digest_of(hash: u64) -> u64 {
     hash & !AGE | MAX_SHARDS << 3
 }
@@ -110,20 +110,20 @@ impl Table {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn shard_of(&self, digest: u64) -> usize {
         (digest >> 3) as usize & (self.arena.shards() - 1)
     }
 
     /// Looks for a key with no lock. It may miss one that is there, if it is being written or moved,
     /// or its line has the other layout.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn find(&self, digest: u64, wide: bool, to_write: bool) -> Result<Seen<'_>, Miss> {
         self.find_from(self.home(digest, to_write), digest, wide)
     }
 
     /// The line where the search for a key starts. It begins to fetch that line and the next.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn home(&self, digest: u64, to_write: bool) -> Home<'_> {
         let lines = self.arena.lines(self.shard_of(digest));
         Home(lines.get(arena::home(digest, lines.len())).inspect(|line| line.prefetch(to_write)))
@@ -159,7 +159,7 @@ impl Table {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn line_after_home(&self, digest: u64, steps: usize) -> Option<&Line> {
         let lines = self.arena.lines(self.shard_of(digest));
         let at = arena::home(digest, lines.len()) + steps;

@@ -54,7 +54,7 @@ pub(crate) struct Seen<'t> {
 }
 
 impl<'t> Seen<'t> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn label(&self) -> u32 {
         self.label & !IN_BLOCK
     }
@@ -76,14 +76,14 @@ impl<'t> Seen<'t> {
     }
 
     /// Holds the line, if the key is still in this slot under this label. Its state may be newer.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn try_hold(&self) -> Option<Hold<'t>> {
         self.slot.line.try_hold(self.sequence).map(Hold)
     }
 
     /// Whether the key has not called since the last sweep, so that a call has to be recorded even
     /// if it changes nothing.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_idle(&self) -> bool {
         self.tag & AGE > JUST_CALLED
     }
@@ -104,14 +104,14 @@ impl Hold<'_> {
     }
 
     /// Stores a state in a slot of this line, and records that its key has called.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn write(&mut self, at: &Slot<'_>, label: u32, state: u128) {
         self.touch(at);
         self.0.write(at.index, at.wide, label & !IN_BLOCK, state);
     }
 
     /// The state in a slot of this line, which no other thread can then change.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn freeze(&mut self, at: &Slot<'_>) -> u128 {
         self.0.freeze(at.index, at.wide).1
     }
