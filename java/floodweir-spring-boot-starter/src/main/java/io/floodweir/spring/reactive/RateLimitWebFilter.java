@@ -56,8 +56,9 @@ final class RateLimitWebFilter implements WebFilter, Ordered {
     ServerHttpRequest request = exchange.getRequest();
     String path = ReactiveRequests.path(request);
     Request described = ReactiveRequests.describe(request, path, rules.needs(), passwords);
-    if (!BufferedForm.isForm(request) || !rules.readsForm(request.getMethod().name(), path)) {
-      return begin(described, exchange, chain);
+    boolean isForm = BufferedForm.isForm(request);
+    if (!isForm || !rules.readsForm(request.getMethod().name(), path)) {
+      return begin(described, isForm, exchange, chain);
     }
     return BufferedForm.read(exchange, formReader)
         .delayUntil(buffered -> buffered.getFormData().doOnNext(form -> add(form, described)))
@@ -65,8 +66,9 @@ final class RateLimitWebFilter implements WebFilter, Ordered {
             IllegalArgumentException.class,
             e -> new ResponseStatusException(HttpStatus.BAD_REQUEST, "The form is malformed"))
         // A form that cannot be read goes no further, but still counts against its sender.
-        .onErrorResume(e -> begin(described, exchange, same -> Mono.error(e)).then(Mono.empty()))
-        .flatMap(buffered -> begin(described, buffered, chain));
+        .onErrorResume(
+            e -> begin(described, true, exchange, same -> Mono.error(e)).then(Mono.empty()))
+        .flatMap(buffered -> begin(described, true, buffered, chain));
   }
 
   private void add(MultiValueMap<String, String> form, Request described) {
@@ -75,17 +77,19 @@ final class RateLimitWebFilter implements WebFilter, Ordered {
     }
   }
 
-  private Mono<Void> begin(Request described, ServerWebExchange exchange, WebFilterChain chain) {
+  private Mono<Void> begin(
+      Request described, boolean isForm, ServerWebExchange exchange, WebFilterChain chain) {
     if (!rules.needs().route()) {
-      return apply(described, exchange, chain);
+      return apply(described, isForm, exchange, chain);
     }
     return routes
         .find(exchange)
         .doOnNext(described::route)
-        .then(Mono.defer(() -> apply(described, exchange, chain)));
+        .then(Mono.defer(() -> apply(described, isForm, exchange, chain)));
   }
 
-  private Mono<Void> apply(Request described, ServerWebExchange exchange, WebFilterChain chain) {
+  private Mono<Void> apply(
+      Request described, boolean isForm, ServerWebExchange exchange, WebFilterChain chain) {
     if (identityFollows) {
       Ticket ticket = rules.begin(described);
       ServerHttpRequest request = exchange.getRequest();
@@ -100,7 +104,7 @@ final class RateLimitWebFilter implements WebFilter, Ordered {
           exchange,
           admitted ->
               ticket.isOpen()
-                  ? new SecondStep(setup, ticket, described, admitted).watch(chain)
+                  ? new SecondStep(setup, ticket, described, isForm, admitted).watch(chain)
                   : chain.filter(admitted));
     }
     if (setup.resolvers().isEmpty() || !rules.needs().identity()) {

@@ -7,12 +7,15 @@ import java.util.List;
 import org.springframework.beans.factory.ObjectProvider;
 import org.springframework.beans.factory.SmartInitializingSingleton;
 import org.springframework.core.Ordered;
+import org.springframework.security.core.Authentication;
 import org.springframework.security.core.context.ReactiveSecurityContextHolder;
 import org.springframework.security.core.context.SecurityContext;
+import org.springframework.security.core.userdetails.UserDetails;
 import org.springframework.security.web.server.SecurityWebFilterChain;
 import org.springframework.web.server.ServerWebExchange;
 import reactor.core.publisher.Flux;
 import reactor.core.publisher.Mono;
+import reactor.util.context.ContextView;
 
 /** All that the WebFlux filters learn from Spring Security. */
 final class ReactiveSecurity
@@ -37,6 +40,21 @@ final class ReactiveSecurity
         .mapNotNull(SecurityContext::getAuthentication)
         .filter(Principals::isSignedIn)
         .cast(Principal.class);
+  }
+
+  @Override
+  public Object holder(ContextView context) {
+    return context.getOrDefault(SecurityContext.class, null);
+  }
+
+  @Override
+  public boolean isLoginOf(Principal caller, String username) {
+    // Security's own manager keeps the stored password, and its user may have another name.
+    return (username != null && username.strip().equalsIgnoreCase(caller.getName()))
+        || (caller instanceof Authentication login
+            && login.getPrincipal() instanceof UserDetails user
+            && user.getPassword() != null
+            && user.getPassword().equals(login.getCredentials()));
   }
 
   @Override

@@ -34,11 +34,14 @@ import reactor.util.context.ContextView;
  * the way answers it. Whichever comes first applies the rules that need an identity.
  *
  * <p>Security's login filter tells neither its URL nor its outcome. So a login is noticed by its
- * reading a form with a password, and it has succeeded if Security then acts for a new caller.
+ * reading a form with a password, and it has succeeded if Security then acts for a new caller. That
+ * caller is in the context in which the session or the response is used. A bare redirect uses no
+ * context, so for a form the writes to the context are observed too.
  */
 final class SecondStep extends ServerWebExchangeDecorator {
   private static final String ATTRIBUTE = SecondStep.class.getName();
   private static final String PASSWORD_FIELD = "password";
+  private static final String USERNAME_FIELD = "username";
   private static final int UNAUTHORIZED = 401;
   private static final Log LOG = LogFactory.getLog(SecondStep.class);
 
@@ -49,18 +52,23 @@ final class SecondStep extends ServerWebExchangeDecorator {
   private final Ticket ticket;
   private final Request described;
   private final ServerHttpResponse watched;
+
+  /** Null unless the request has a form and Security is present. */
+  private final FormLogin login;
+
   private volatile boolean pending = true;
   private volatile boolean foundPassword;
-  private volatile Principal callerBeforeLogin;
 
   /** The context in which the session or the response was last used. It holds Security's caller. */
   private volatile ContextView lastContext = Context.empty();
 
-  SecondStep(Setup setup, Ticket ticket, Request described, ServerWebExchange exchange) {
+  SecondStep(
+      Setup setup, Ticket ticket, Request described, boolean isForm, ServerWebExchange exchange) {
     super(exchange);
     this.setup = setup;
     this.ticket = ticket;
     this.described = described;
+    login = isForm && setup.logins() != Logins.NONE ? new FormLogin(setup.logins()) : null;
     watched = new WatchedResponse(exchange.getResponse());
     exchange.getAttributes().put(ATTRIBUTE, this);
   }
@@ -74,8 +82,11 @@ final class SecondStep extends ServerWebExchangeDecorator {
 
   /** Runs the filters that follow, and notices if one reads a password or answers the request. */
   Mono<Void> watch(WebFilterChain chain) {
-    return chain
-        .filter(this)
+    Mono<Void> filters = chain.filter(this);
+    if (login != null) {
+      filters = filters.contextWrite(context -> new ObservedContext(context, login::onWrite));
+    }
+    return filters
         .then(Mono.defer(() -> answer(Completion.status(this), false)))
         .onErrorResume(Refused.class, stop -> refuse(stop.verdict, false).thenReturn(false))
         .onErrorResume(
@@ -111,13 +122,21 @@ final class SecondStep extends ServerWebExchangeDecorator {
       return Mono.just(true);
     }
     pending = false;
-    return setup
-        .logins()
-        .caller()
-        .filter(caller -> status != UNAUTHORIZED && caller != callerBeforeLogin)
-        .flatMap(this::answerFor)
+    Mono<Boolean> forCaller = status == UNAUTHORIZED ? Mono.empty() : answerForCaller();
+    return forCaller
         .switchIfEmpty(Mono.defer(() -> answerForNobody(status, writes)))
         .contextWrite(lastContext);
+  }
+
+  /** Empty if nobody is signed in, or if a password was read and signed nobody in. */
+  private Mono<Boolean> answerForCaller() {
+    Mono<Boolean> answer = setup.logins().caller().flatMap(this::answerFor);
+    if (!foundPassword) {
+      return answer;
+    }
+    return Mono.deferContextual(
+            context -> login.predatesPassword(context) ? Mono.<Boolean>empty() : answer)
+        .switchIfEmpty(login.successContext().flatMap(answer::contextWrite));
   }
 
   private Mono<Boolean> answerFor(Principal caller) {
@@ -189,19 +208,19 @@ final class SecondStep extends ServerWebExchangeDecorator {
     return super.getFormData()
         .delayUntil(
             form ->
-                pending && setup.logins() != Logins.NONE && form.containsKey(PASSWORD_FIELD)
-                    ? requirePassword()
+                pending && login != null && form.containsKey(PASSWORD_FIELD)
+                    ? requirePassword(form.getFirst(USERNAME_FIELD))
                     : Mono.empty());
   }
 
   /** Fails with {@link Refused} if the address has no wrong passwords left. */
-  private Mono<Void> requirePassword() {
+  private Mono<Void> requirePassword(String username) {
     foundPassword = true;
-    return setup
-        .logins()
-        .caller()
-        .doOnNext(caller -> callerBeforeLogin = caller)
-        .then(Mono.defer(() -> setup.gate().verdict(ticket.foundPassword())))
+    return Mono.deferContextual(
+            context -> {
+              login.onPasswordRead(context, username);
+              return setup.gate().verdict(ticket.foundPassword());
+            })
         .flatMap(verdict -> verdict.isAllowed() ? Mono.empty() : Mono.error(new Refused(verdict)));
   }
 
