@@ -103,7 +103,7 @@ typedef enum floodweir_turn_kind {
   // The key is paused, its permits are taken, or a full table refuses newcomers: sleep for
   // `retry_after_ns`, then ask with the wait that is left.
   FLOODWEIR_TURN_RETRY = 2,
-  // The turn would come too late, or never.
+  // The reservation would come too late, or never.
   FLOODWEIR_TURN_REFUSED = 3,
 } floodweir_turn_kind;
 
@@ -114,7 +114,7 @@ typedef enum floodweir_state {
   // Redis, or a permit: call floodweir_ticket_watch, and poll again when that fires. It may then
   // be pending again.
   FLOODWEIR_PENDING = 2,
-  // Its turn: after `sleep_ns`, call floodweir_ticket_resume, and poll again.
+  // Its delay: after `sleep_ns`, call floodweir_ticket_resume, and poll again.
   FLOODWEIR_SLEEP = 3,
 } floodweir_state;
 
@@ -126,7 +126,7 @@ typedef enum floodweir_reason {
   FLOODWEIR_REASON_LIMITED = 2,
   // Its cost is above a capacity.
   FLOODWEIR_REASON_TOO_COSTLY = 3,
-  // Its key is shut out; a host may answer with a challenge instead.
+  // Its key is shut out; an application may answer with a challenge instead.
   FLOODWEIR_REASON_BANNED = 4,
   // A rule that fails closed cannot reach Redis.
   FLOODWEIR_REASON_UNAVAILABLE = 5,
@@ -146,7 +146,7 @@ typedef enum floodweir_event_kind {
   FLOODWEIR_EVENT_REDIS_DOWN = 2,
   // It ended.
   FLOODWEIR_EVENT_REDIS_UP = 3,
-  // The host passed something unusable, such as a misspelled own limit.
+  // The application passed something unusable, such as a misspelled custom limit.
   FLOODWEIR_EVENT_WARNING = 4,
   // A key has used a share of its quota that `warn-at` names.
   FLOODWEIR_EVENT_QUOTA_WARNING = 5,
@@ -178,7 +178,7 @@ typedef enum floodweir_source {
   FLOODWEIR_SOURCE_FAILED_CLOSED = 5,
 } floodweir_source;
 
-// What a limiter does with a new key when it holds `max_keys` that all owe something.
+// What a limiter does with a new key when it holds `max_keys` keys whose usage still counts.
 typedef enum floodweir_on_full {
   // Forgets a key that has used little.
   FLOODWEIR_ON_FULL_EVICT = 0,
@@ -237,7 +237,7 @@ typedef struct floodweir_shared floodweir_shared;
 // A request in progress. It may move between threads, but only one may use it at a time.
 typedef struct floodweir_ticket floodweir_ticket;
 
-// A call that waits for its turn or for permits. Only one thread may use it at a time.
+// A call that waits for its reservation or for permits. Only one thread may use it at a time.
 typedef struct floodweir_wait floodweir_wait;
 
 // A limiter's settings. Start from floodweir_options_init: later versions add fields at the end.
@@ -270,7 +270,7 @@ typedef struct floodweir_decision {
   uint64_t retry_after_ns;
   // The wait until the whole capacity is available again.
   uint64_t reset_after_ns;
-  // How long to hold an allowed call: 0 but for a leaky bucket or a reserved turn.
+  // How long to hold an allowed call: 0 but for a leaky bucket or a reservation.
   uint64_t delay_ns;
   // Empty unless the call was charged.
   struct floodweir_receipt receipt;
@@ -286,7 +286,7 @@ typedef struct floodweir_charge {
   size_t key_len;
   // What to charge.
   uint64_t cost;
-  // How far ahead a bucket may reserve a turn, which shows in `delay_ns`. Usually 0.
+  // How far ahead a bucket may make a reservation, which shows in `delay_ns`. Usually 0.
   uint64_t max_wait_ns;
 } floodweir_charge;
 
@@ -329,7 +329,7 @@ typedef struct floodweir_stats {
   uint64_t keys;
   // Memory held.
   uint64_t bytes;
-  // Keys dropped while they still owed something.
+  // Keys dropped while their usage still counted.
   uint64_t evicted;
 } floodweir_stats;
 
@@ -416,7 +416,7 @@ typedef struct floodweir_verdict {
   uint64_t remaining;
   // The wait until all of it is available again.
   uint64_t reset_after_ns;
-  // How long the request was held for its turn.
+  // How long the request was delayed.
   uint64_t waited_ns;
 } floodweir_verdict;
 
@@ -447,8 +447,8 @@ typedef struct floodweir_request {
   struct floodweir_str route;
 } floodweir_request;
 
-// Who the caller is, once the host has verified it; never straight from a header, or a made-up
-// key buys a fresh bucket. Zero it, then set `size` and what you have. Empty means absent.
+// Who the caller is, once the application has verified it; never straight from a header, or a
+// made-up key buys a fresh bucket. Zero it, then set `size` and what you have. Empty means absent.
 typedef struct floodweir_identity {
   // `sizeof(floodweir_identity)`.
   size_t size;
@@ -464,7 +464,7 @@ typedef struct floodweir_identity {
   const struct floodweir_field *attrs;
   // Their number.
   size_t attr_count;
-  // The customer's own limits: a rule's name, and such as "500/s, 10000/h" or "unlimited".
+  // The customer's custom limits: a rule's name, and such as "500/s, 10000/h" or "unlimited".
   const struct floodweir_field *limits;
   // Their number.
   size_t limit_count;
@@ -482,7 +482,7 @@ typedef struct floodweir_call {
   struct floodweir_str key;
   // Picks one of the limiter's `plans`.
   struct floodweir_str plan;
-  // The customer's own limit.
+  // The customer's custom limit.
   struct floodweir_str limit;
   // NULL for the limiter's `cost`.
   const uint64_t *cost;
@@ -499,7 +499,7 @@ typedef struct floodweir_account {
   size_t size;
   // A rule's key as records show it, such as "tenant=acme", or a limiter's key.
   struct floodweir_str key;
-  // A plan's name, or the customer's own limits. By default, those that it last used.
+  // A plan's name, or the customer's custom limits. By default, those that it last used.
   struct floodweir_str plan;
   // The customer's billing date. Without it, a window that is in use keeps its end.
   struct floodweir_str anchor;
@@ -693,7 +693,7 @@ typedef struct floodweir_shared_charge {
   size_t key_len;
   // What to charge.
   uint64_t cost;
-  // How far ahead a bucket may reserve a turn.
+  // How far ahead a bucket may make a reservation.
   uint64_t max_wait_ns;
 } floodweir_shared_charge;
 
@@ -931,8 +931,8 @@ enum floodweir_result floodweir_limiter_wait(const struct floodweir_limiter *lim
                                              uint64_t max_wait_ns,
                                              struct floodweir_decision *decision);
 
-// Asks for a turn, and says how long to sleep for it. It takes no place in the queue for permits,
-// and sees no later pause: floodweir_limiter_begin_wait does both.
+// Asks for a reservation, and says how long to sleep for it. It takes no place in the queue for
+// permits, and sees no later pause: floodweir_limiter_begin_wait does both.
 enum floodweir_result floodweir_limiter_reserve(const struct floodweir_limiter *limiter,
                                                 const void *key,
                                                 size_t key_len,
@@ -940,7 +940,7 @@ enum floodweir_result floodweir_limiter_reserve(const struct floodweir_limiter *
                                                 uint64_t max_wait_ns,
                                                 struct floodweir_turn *turn);
 
-// Gives back a granted turn if nobody has queued behind it, and empties the receipt.
+// Gives back a reservation if nobody has queued behind it, and empties the receipt.
 enum floodweir_result floodweir_limiter_cancel(const struct floodweir_limiter *limiter,
                                                struct floodweir_receipt *receipt);
 
@@ -970,7 +970,8 @@ enum floodweir_result floodweir_wait_resume(struct floodweir_wait *wait);
 enum floodweir_result floodweir_wait_decision(struct floodweir_wait *wait,
                                               struct floodweir_decision *decision);
 
-// Frees a wait. Unless its decision was taken, it gives back its place, its turn or its permits.
+// Frees a wait. Unless its decision was taken, it gives back its place, its reservation or its
+// permits.
 void floodweir_wait_free(struct floodweir_wait *wait);
 
 // Makes a queue.
@@ -1023,8 +1024,8 @@ void floodweir_rules_free(struct floodweir_rules *rules);
 void floodweir_verdict_free(struct floodweir_verdict *verdict);
 
 // Decides a request in one call. `identity` may be NULL, for an anonymous caller. It blocks while
-// Redis answers, and while the request waits for its turn. It never learns how or when the
-// request ends, so one that meets `count-status` or `concurrent` is an error: use
+// Redis answers, and while the request waits out its delay. It never learns how or when the
+// request ends, so one that matches `count-status` or `concurrent` is an error: use
 // floodweir_rules_begin for those.
 enum floodweir_result floodweir_rules_check(const struct floodweir_rules *rules,
                                             const struct floodweir_request *request,
@@ -1123,7 +1124,7 @@ enum floodweir_result floodweir_ticket_end(struct floodweir_ticket *ticket,
 enum floodweir_result floodweir_ticket_refund(struct floodweir_ticket *ticket);
 
 // Frees a ticket, and releases its permits. Its charges stay, unless it was still waiting: then
-// its turn is given back.
+// its reservation is given back.
 void floodweir_ticket_free(struct floodweir_ticket *ticket);
 
 // The account that a rule charges for this caller, with its plan and billing date. The rule's key
@@ -1196,7 +1197,7 @@ enum floodweir_result floodweir_rules_report(const struct floodweir_rules *rules
 // This process's metrics, as Prometheus text. Free it with floodweir_string_free.
 enum floodweir_result floodweir_rules_prometheus(const struct floodweir_rules *rules, char **text);
 
-// Which rules, keys and costs a request would meet, as text for people. It charges nothing.
+// Which rules, keys and costs a request would match, as text for people. It charges nothing.
 // `identity` may be NULL. Free the text with floodweir_string_free.
 enum floodweir_result floodweir_rules_explain(const struct floodweir_rules *rules,
                                               const struct floodweir_request *request,
@@ -1295,8 +1296,8 @@ enum floodweir_result floodweir_shared_peek(const struct floodweir_shared *limit
                                             uint64_t cost,
                                             struct floodweir_answer *answer);
 
-// As floodweir_shared_check, but the call may get a turn up to `max_wait_ns` ahead, and no later
-// even in a leaky bucket's queue. If it is allowed, sleep for `delay_ns` and then go ahead.
+// As floodweir_shared_check, but the call may get a reservation up to `max_wait_ns` ahead, and no
+// later even in a leaky bucket's queue. If it is allowed, sleep for `delay_ns` and then go ahead.
 enum floodweir_result floodweir_shared_reserve(const struct floodweir_shared *limiter,
                                                const void *key,
                                                size_t key_len,

@@ -25,10 +25,10 @@ pub struct Args {
     /// A form field; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = |text: &str| pair(text, '='))]
     form: Vec<(String, String)>,
-    /// The user, as the host verified it
+    /// The user, as the application verified it
     #[arg(long)]
     user: Option<String>,
-    /// The API key, as the host verified it
+    /// The API key, as the application verified it
     #[arg(long, value_name = "KEY")]
     api_key: Option<String>,
     /// The tenant
@@ -43,7 +43,7 @@ pub struct Args {
     /// The template of the request's handler, such as `/orders/{id}`
     #[arg(long, value_name = "TEMPLATE")]
     route: Option<String>,
-    /// An attribute from the host; may be repeated
+    /// An attribute from the application; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = |text: &str| pair(text, '='))]
     attr: Vec<(String, String)>,
     /// Print one JSON object

@@ -18,7 +18,7 @@ use clap::Parser;
 enum Command {
     /// Validate rules files, and list what they hold
     Check(check::Args),
-    /// Show which rules, keys and costs a request meets
+    /// Show which rules, keys and costs a request matches
     Explain(explain::Args),
     /// Show whom the rules would have blocked in access logs
     Replay(replay::Args),

@@ -42,7 +42,7 @@ impl Builder {
         }
     }
 
-    /// How many keys may owe at once before any is forgotten: 1,000,000 by default. Memory is taken
+    /// How many keys may have usage that still counts before any is forgotten: 1,000,000 by default. Memory is taken
     /// only as keys arrive.
     pub fn max_keys(self, max_keys: u64) -> Self {
         Self { max_keys, ..self }

@@ -95,7 +95,7 @@ impl Decision {
         Duration::from_nanos(self.reset_after)
     }
 
-    /// How long an allowed call has to wait for its turn: zero, except from a leaky bucket or a
+    /// How long an allowed call has to wait: zero, except from a leaky bucket or a
     /// reservation.
     #[inline]
     pub fn delay(&self) -> Duration {

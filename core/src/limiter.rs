@@ -88,7 +88,7 @@ impl Limiter {
         self.decide_many(calls.len(), call, |i, decision| put(answers, i, decision));
     }
 
-    /// As [`check_many_costs`](Self::check_many_costs), for a host with arrays of its own. The answers come in order,
+    /// As [`check_many_costs`](Self::check_many_costs), for a caller with arrays of its own. The answers come in order,
     /// except that a refusal may later be replaced.
     #[doc(hidden)]
     #[inline]
@@ -107,7 +107,7 @@ impl Limiter {
         self.0.ask(self.0.store.digest(&key), Check::new(cost).peek())
     }
 
-    /// Forgives all that a key owes, drops its grant, and ends its pause. Permits stay with their calls.
+    /// Gives a key its full quota again, drops its grant, and ends its pause. Permits stay with their calls.
     pub fn reset<M>(&self, key: impl Key<M>) {
         self.0.store.reset(self.0.store.digest(&key));
     }
@@ -163,7 +163,7 @@ impl Limiter {
     /// Scales the rate and the capacity by a factor from 0 to 1, without touching any key.
     ///
     /// A cost that the whole limit admits never becomes too costly: above the scaled capacity, it
-    /// passes when its key owes nothing, and leaves a debt. At 0 every cost but 0 is denied.
+    /// passes when its key has its full quota, and leaves a debt. At 0 every cost but 0 is denied.
     pub fn set_scale(&self, factor: f64) -> Result<(), Error> {
         if !(0.0..=1.0).contains(&factor) {
             return Err(Error::InvalidSetting(format!(

@@ -10,6 +10,6 @@ pub struct Stats {
     pub keys: u64,
     /// The memory in use.
     pub bytes: u64,
-    /// Keys that were dropped from a full table while they still owed.
+    /// Keys that were dropped from a full table while their usage still counted.
     pub evicted: u64,
 }

@@ -7,7 +7,7 @@ use futures_util::{Stream, StreamExt};
 
 use crate::{Key, Limiter, Outcome};
 
-/// Passes on each item of a stream once its `cost` has had its turn, however long that takes.
+/// Passes on each item of a stream once it has waited for room for its `cost`, however long that takes.
 ///
 /// An item that costs more than the limit's capacity pays in parts. `limiter` is a reference or an `Arc`, and `sleep`
 /// is the runtime's timer. A `concurrent` limit has no rate, so it holds nothing back.

@@ -1,4 +1,4 @@
-//! Waiting for a turn. The engine only says how long; the caller's thread or runtime sleeps.
+//! Waiting for a reservation. The engine only says how long; the caller's thread or runtime sleeps.
 
 use std::marker::PhantomData;
 use std::num::NonZeroU64;
@@ -19,7 +19,7 @@ use crate::{Decision, Key, Limiter, Outcome, Receipt};
 pub enum Turn {
     /// The call is charged. Sleep for the decision's [`delay`](Decision::delay), and go ahead.
     Granted(Decision),
-    /// There may be room in time, though no turn can be promised: the key is paused, its permits are taken,
+    /// There may be room in time, though no reservation can be made: the key is paused, its permits are taken,
     /// or it is new to a full table. Sleep this long, and reserve again with the time that is left.
     Retry(Duration),
     /// The call cannot pass in time, and nothing is charged.
@@ -27,9 +27,9 @@ pub enum Turn {
 }
 
 impl Limiter {
-    /// Asks for a turn within `max_wait`, and never sleeps.
+    /// Asks for a reservation within `max_wait`, and never sleeps.
     ///
-    /// Turns are granted in the order of asking.
+    /// Reservations are granted in the order of asking.
     pub fn reserve<M>(&self, key: impl Key<M>, cost: u64, max_wait: Duration) -> Turn {
         self.reserve_late(&key, cost, max_wait, 0)
     }
@@ -60,8 +60,8 @@ impl Limiter {
         if decision.is_allowed() { Turn::Granted(decision) } else { Turn::Refused(decision) }
     }
 
-    /// Gives back a turn that will not be used. A bucket or a window takes it only if it is still
-    /// among the last, so that no turn is handed out twice.
+    /// Gives back a reservation that will not be used. A bucket or a window takes it only if it is still
+    /// among the last, so that no reservation is handed out twice.
     pub fn cancel(&self, receipt: Receipt) {
         self.redeem(receipt, Adjust::Cancel(receipt));
     }
@@ -80,7 +80,7 @@ impl Limiter {
     }
 
     /// As [`wait`](Self::wait), on any runtime: pass its timer, such as `tokio::time::sleep`.
-    /// Dropping the future [cancels](Self::cancel) the turn.
+    /// Dropping the future [cancels](Self::cancel) the reservation.
     pub async fn wait_async<M, Sleep: Future>(
         &self,
         key: impl Key<M>,
@@ -109,7 +109,7 @@ pub enum WaitStep {
     Queue(Pending<()>),
 }
 
-/// The steps of one wait, for a host that does its own sleeping. Dropping it gives its turn back.
+/// The steps of one wait, for an integration that does its own sleeping. Dropping it gives its reservation back.
 pub struct Wait<L: Deref<Target = Limiter>, K, M = Bytes> {
     limiter: L,
     key: K,

@@ -22,7 +22,7 @@ pub struct floodweir_charge {
     pub key_len: usize,
     /// What to charge.
     pub cost: u64,
-    /// How far ahead a bucket may reserve a turn, which shows in `delay_ns`. Usually 0.
+    /// How far ahead a bucket may make a reservation, which shows in `delay_ns`. Usually 0.
     pub max_wait_ns: u64,
 }
 

@@ -45,7 +45,7 @@ pub struct floodweir_decision {
     pub retry_after_ns: u64,
     /// The wait until the whole capacity is available again.
     pub reset_after_ns: u64,
-    /// How long to hold an allowed call: 0 but for a leaky bucket or a reserved turn.
+    /// How long to hold an allowed call: 0 but for a leaky bucket or a reservation.
     pub delay_ns: u64,
     /// Empty unless the call was charged.
     pub receipt: floodweir_receipt,

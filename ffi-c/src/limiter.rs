@@ -25,7 +25,7 @@ impl floodweir_limiter {
     }
 }
 
-/// What a limiter does with a new key when it holds `max_keys` that all owe something.
+/// What a limiter does with a new key when it holds `max_keys` keys whose usage still counts.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub enum floodweir_on_full {

@@ -9,7 +9,7 @@ pub enum floodweir_state {
     /// Redis, or a permit: call floodweir_ticket_watch, and poll again when that fires. It may then
     /// be pending again.
     FLOODWEIR_PENDING = 2,
-    /// Its turn: after `sleep_ns`, call floodweir_ticket_resume, and poll again.
+    /// Its delay: after `sleep_ns`, call floodweir_ticket_resume, and poll again.
     FLOODWEIR_SLEEP = 3,
 }
 

@@ -2,7 +2,7 @@
 //!
 //! The socket holds a byte exactly while the list is not empty; both change under one lock. So a
 //! batch of answers costs one wake-up. The list holds weak references, which drop out when their
-//! ticket is freed: the host is never handed the context of a request that it has finished.
+//! ticket is freed: the application is never handed the context of a request that it has finished.
 
 use std::collections::VecDeque;
 use std::ffi::{c_int, c_void};
@@ -81,7 +81,7 @@ impl Wake for Signal {
     }
 }
 
-/// A host's wish to be told. Dropping it withdraws the wish.
+/// An application's wish to be told. Dropping it withdraws the wish.
 pub(crate) struct Watch {
     _context: Arc<usize>,
 }

@@ -26,7 +26,7 @@ pub struct floodweir_stats {
     pub keys: u64,
     /// Memory held.
     pub bytes: u64,
-    /// Keys dropped while they still owed something.
+    /// Keys dropped while their usage still counted.
     pub evicted: u64,
 }
 

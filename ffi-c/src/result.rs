@@ -1,4 +1,4 @@
-//! Result codes, their messages, and the fence that keeps panics out of the host.
+//! Result codes, their messages, and the fence that keeps panics out of the application.
 
 use std::any::Any;
 use std::cell::RefCell;

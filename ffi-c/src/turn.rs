@@ -1,4 +1,4 @@
-//! Waiting for a turn.
+//! Waiting for a reservation.
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
@@ -21,7 +21,7 @@ pub enum floodweir_turn_kind {
     /// The key is paused, its permits are taken, or a full table refuses newcomers: sleep for
     /// `retry_after_ns`, then ask with the wait that is left.
     FLOODWEIR_TURN_RETRY = 2,
-    /// The turn would come too late, or never.
+    /// The reservation would come too late, or never.
     FLOODWEIR_TURN_REFUSED = 3,
 }
 
@@ -69,8 +69,8 @@ pub unsafe extern "C" fn floodweir_limiter_wait(
     }
 }
 
-/// Asks for a turn, and says how long to sleep for it. It takes no place in the queue for permits,
-/// and sees no later pause: floodweir_limiter_begin_wait does both.
+/// Asks for a reservation, and says how long to sleep for it. It takes no place in the queue for
+/// permits, and sees no later pause: floodweir_limiter_begin_wait does both.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn floodweir_limiter_reserve(
     limiter: Option<&floodweir_limiter>,
@@ -88,7 +88,7 @@ pub unsafe extern "C" fn floodweir_limiter_reserve(
     }
 }
 
-/// Gives back a granted turn if nobody has queued behind it, and empties the receipt.
+/// Gives back a reservation if nobody has queued behind it, and empties the receipt.
 #[unsafe(no_mangle)]
 pub extern "C" fn floodweir_limiter_cancel(
     limiter: Option<&floodweir_limiter>,

@@ -16,7 +16,7 @@ use crate::queue::{Watch, floodweir_queue};
 use crate::result::{Fallible, fence, release};
 use crate::{floodweir_decision, floodweir_limiter, floodweir_progress, floodweir_result};
 
-/// A call that waits for its turn or for permits. Only one thread may use it at a time.
+/// A call that waits for its reservation or for permits. Only one thread may use it at a time.
 pub struct floodweir_wait {
     watch: Option<Watch>,
     /// `None` once the decision, with its receipt, has been given out.
@@ -156,7 +156,8 @@ pub extern "C" fn floodweir_wait_decision(
     })
 }
 
-/// Frees a wait. Unless its decision was taken, it gives back its place, its turn or its permits.
+/// Frees a wait. Unless its decision was taken, it gives back its place, its reservation or its
+/// permits.
 #[unsafe(no_mangle)]
 pub extern "C" fn floodweir_wait_free(wait: Option<Box<floodweir_wait>>) {
     release(wait);

@@ -137,7 +137,7 @@ public:
     [[nodiscard]] Duration reset_after() const noexcept {
         return detail::duration(raw_.reset_after_ns);
     }
-    /// How long to hold an allowed call: zero but for a leaky bucket or a reserved turn.
+    /// How long to hold an allowed call: zero but for a leaky bucket or a reservation.
     [[nodiscard]] Duration delay() const noexcept { return detail::duration(raw_.delay_ns); }
 
 protected:

@@ -163,7 +163,7 @@ public:
         return Wait(detail::get<floodweir_wait *>(floodweir_limiter_begin_wait, get(), key.data(),
                                                   key.size(), cost, detail::nanos(max_wait)));
     }
-    /// Asks for a turn, and leaves the sleeping to the caller.
+    /// Asks for a reservation, and leaves the sleeping to the caller.
     Turn reserve(std::string_view key, std::uint64_t cost, Duration max_wait) const {
         auto turn = detail::get<floodweir_turn>(floodweir_limiter_reserve, get(), key.data(),
                                                 key.size(), cost, detail::nanos(max_wait));

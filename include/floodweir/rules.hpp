@@ -76,7 +76,7 @@ public:
     }
     bool save() const { return detail::changed(floodweir_rules_save(get())); }
 
-    /// Blocks while Redis answers, and while the request waits for its turn.
+    /// Blocks while Redis answers, and while the request waits out its delay.
     Verdict check(const Request &request, const Identity &identity = {}) const {
         return Verdict(ask<floodweir_verdict *>(floodweir_rules_check, request, identity));
     }

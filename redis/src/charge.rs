@@ -31,7 +31,8 @@ impl<'a> Charge<'a> {
         Self { limiter, key: key.as_ref(), check: Check::new(cost), group: ENFORCING, ban: None }
     }
 
-    /// Lets a limit that would deny the call grant it a turn up to this far ahead, which the decision's delay gives.
+    /// Lets a limit that would deny the call grant it a reservation up to this far ahead, which the decision's delay
+    /// gives.
     #[must_use]
     pub fn max_wait(mut self, max_wait: Duration) -> Self {
         self.check.max_wait = MaxWait::QueueOr(nanos(max_wait));

@@ -137,8 +137,8 @@ impl SharedLimiter {
         self.decide(key.as_ref(), Check::new(cost))
     }
 
-    /// As [`check_cost`](Self::check_cost), but the call may get a turn up to `max_wait` ahead, and no later even in a
-    /// leaky bucket's queue. Sleep the decision's delay, then go.
+    /// As [`check_cost`](Self::check_cost), but the call may get a reservation up to `max_wait` ahead, and no later
+    /// even in a leaky bucket's queue. Sleep the decision's delay, then go.
     pub fn reserve(&self, key: impl AsRef<[u8]>, cost: u64, max_wait: Duration) -> Pending<Answer> {
         self.decide(
             key.as_ref(),
@@ -164,7 +164,8 @@ impl SharedLimiter {
         self.settle(receipt, 0)
     }
 
-    /// Gives back a turn that will not be used, if it is still among the last, so that no turn is handed out twice.
+    /// Gives back a reservation that will not be used, if it is still among the last, so that no reservation is handed
+    /// out twice.
     pub fn cancel(&self, receipt: Receipt) -> Pending<bool> {
         self.adjust(receipt, |charge| Some(Adjust::Cancel(charge)))
     }

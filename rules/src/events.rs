@@ -1,4 +1,4 @@
-//! Records of refusals and outages, for the host's log.
+//! Records of refusals and outages, for the application's log.
 
 use std::collections::VecDeque;
 use std::fmt;

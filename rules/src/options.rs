@@ -1,8 +1,8 @@
-//! What a host decides when it starts the rules.
+//! What an application decides when it starts the rules.
 
 use floodweir::Clock;
 
-/// What the host decides, not the rules file.
+/// What the application decides, not the rules file.
 #[derive(Clone, Default)]
 pub struct Options {
     /// The clock of all local state.
@@ -22,7 +22,7 @@ pub struct Options {
     #[doc(hidden)]
     pub redis_uses_clock: bool,
     /// For a simulation: no thread wakes the tickets that wait for permits. A release does, on its own thread, and the
-    /// host asks each again at [`Ticket::gives_up_at`](crate::Ticket::gives_up_at).
+    /// integration asks each again at [`Ticket::gives_up_at`](crate::Ticket::gives_up_at).
     #[doc(hidden)]
     pub is_simulated: bool,
     /// Makes no records of refusals, and no list of the most refused.

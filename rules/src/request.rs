@@ -1,4 +1,4 @@
-//! What a host tells the rules about a request, all of it borrowed.
+//! What an integration tells the rules about a request, all of it borrowed.
 
 use std::time::Duration;
 
@@ -121,7 +121,7 @@ pub struct Request<'a> {
     pub route: &'a [u8],
 }
 
-/// What the host has verified about the caller. Empty means absent.
+/// What the application has verified about the caller. Empty means absent.
 #[derive(Clone, Copy, Default)]
 pub struct Identity<'a> {
     /// The authenticated user.
@@ -134,7 +134,7 @@ pub struct Identity<'a> {
     pub plan: &'a [u8],
     /// The values of `attr:NAME`. A cost is written in decimal digits.
     pub attrs: &'a dyn Fields,
-    /// The customer's own limits by rule name, such as `500/s burst 900, 10000/h` or `unlimited`.
+    /// The customer's custom limits by rule name, such as `500/s burst 900, 10000/h` or `unlimited`.
     pub limits: &'a dyn Fields,
     /// The caller's roles, for conditions.
     pub roles: &'a dyn Roles,
@@ -151,7 +151,7 @@ pub struct Call<'a> {
     pub max_wait: Option<Duration>,
     /// The caller's plan.
     pub plan: &'a [u8],
-    /// The customer's own limits, spelled as in [`Identity::limits`].
+    /// The customer's custom limits, spelled as in [`Identity::limits`].
     pub limit: &'a [u8],
     /// The customer's billing date, for calendar limits: `2027-01-31`, or `2027-01-31T09:00[Asia/Seoul]`.
     pub anchor: &'a [u8],

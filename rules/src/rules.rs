@@ -1,4 +1,4 @@
-//! The running rules, and the calls that a host makes for each request.
+//! The running rules, and the calls that an integration makes for each request.
 
 use std::sync::Arc;
 
@@ -35,7 +35,7 @@ impl Rules {
         Self::with_options(config, Options::default())
     }
 
-    /// Starts the rules with the host's options.
+    /// Starts the rules with the application's options.
     pub fn with_options(config: Config, options: Options) -> Result<Self, Error> {
         let file = persist::lock(&config, &options)?;
         let set = Arc::new(persist::load(config, &options, file.as_ref())?);
@@ -140,7 +140,8 @@ impl Rules {
         self.current().start(request, identity, Stage::All, Some(trace))
     }
 
-    /// Reports each rule and key that a request meets, and asks no limit. Returns false if its target is too long for that.
+    /// Reports each rule and key that a request matches, and asks no limit. Returns false if its target is too long for
+    /// that.
     #[inline]
     pub fn trace(
         &self,

@@ -13,7 +13,7 @@ use crate::decide::{AuthenticationStep, Awaited, Evaluation, Progress, Stage};
 use crate::state::RuleSet;
 use crate::{Hit, Identity, Reason, Request, Verdict};
 
-/// What a ticket needs of its host.
+/// What a ticket needs of the integration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
     /// Nothing: the verdict stands.
@@ -24,7 +24,7 @@ pub enum State {
     Sleep(Duration),
 }
 
-/// One request's dealings with the rules. Its whole life cycle is here, and every host only relays it.
+/// One request's dealings with the rules. Its whole life cycle is here, and every integration only relays it.
 ///
 /// Drive it until it is [`State::Done`], with [`wait`](Self::wait), [`ready`](Self::ready) or the steps that they are
 /// made of, and then read its verdict. Dropping it is ending it with an unknown status. If it is dropped before it is
@@ -236,7 +236,7 @@ impl Ticket {
         &self.verdict
     }
 
-    /// Whether anything is left to do with it. If not, a host may keep the verdict alone.
+    /// Whether anything is left to do with it. If not, an integration may keep the verdict alone.
     #[inline]
     pub fn is_open(&self) -> bool {
         self.open.is_some()
@@ -248,7 +248,8 @@ impl Ticket {
         self.open.as_ref().is_some_and(|open| open.evaluation.holds_permits())
     }
 
-    /// Releases its permits ahead of [`end`](Self::end), for a host that keeps it open after the response is complete.
+    /// Releases its permits ahead of [`end`](Self::end), for an integration that keeps it open after the response is
+    /// complete.
     pub fn release(&mut self) {
         if let Some(open) =
             self.open.as_mut().filter(|open| matches!(open.progress, Progress::Done))
@@ -263,7 +264,7 @@ impl Ticket {
         self.open.as_mut().map(|open| open.evaluation.detach_permits(&open.set))
     }
 
-    /// While it waits for a permit: when that is over, on the rules' clock. For a host whose clock is manual.
+    /// While it waits for a permit: when that is over, on the rules' clock. For an integration whose clock is manual.
     #[doc(hidden)]
     pub fn gives_up_at(&self) -> Option<Duration> {
         self.open.as_ref()?.evaluation.gives_up_at()
@@ -311,7 +312,7 @@ impl Ticket {
         self.identify_as(request, identity, false)
     }
 
-    /// As [`identify`](Self::identify), for a host that has checked any password, even on an excluded path.
+    /// As [`identify`](Self::identify), for an integration that has checked any password, even on an excluded path.
     #[cfg(feature = "tower")]
     pub(crate) fn identify_checked(&mut self, request: &Request, identity: &Identity) -> State {
         self.identify_as(request, identity, true)
@@ -339,8 +340,8 @@ impl Ticket {
         self.authenticate(|_| AuthenticationStep::Unauthenticated(status))
     }
 
-    /// Says that the request has a password, for a host that finds that out after `begin`. If the new verdict refuses,
-    /// do not check the password.
+    /// Says that the request has a password, for an integration that finds that out after `begin`. If the new verdict
+    /// refuses, do not check the password.
     pub fn found_password(&mut self) -> State {
         self.authenticate(|_| AuthenticationStep::FoundPassword)
     }

@@ -201,7 +201,7 @@ impl Verdict {
         self.detail.as_ref().filter(|_| !self.is_allowed()).map(|detail| &*detail.rule)
     }
 
-    /// Whether the key is shut out, so that a host may answer with a challenge instead.
+    /// Whether the key is shut out, so that an application may answer with a challenge instead.
     pub fn is_banned(&self) -> bool {
         self.reason == Reason::Banned
     }
@@ -244,7 +244,7 @@ impl Verdict {
     }
 
     /// Whether the request passes with just the three `X-RateLimit-` headers of [`quota`](Self::quota), or with none
-    /// if there is no quota. A host can then format them itself.
+    /// if there is no quota. An integration can then format them itself.
     #[inline]
     pub fn has_only_quota(&self) -> bool {
         self.is_allowed()

@@ -95,7 +95,7 @@ fn of_requests(
         (
             arrivals.bare_options,
             arrivals.bare_options * 100 >= summary.requests,
-            "had the method OPTIONS and no logged `Origin`, and so met the rules that CORS preflights do not meet",
+            "had the method OPTIONS and no logged `Origin`, and so matched the rules that CORS preflights do not match",
         ),
         (summary.whole_seconds, is_open, &timing),
         (

@@ -212,7 +212,7 @@ pub enum PlanName {
 }
 
 impl PlanName {
-    /// The same on every node. A customer's own limits have none, as they are never edited.
+    /// The same on every node. A customer's custom limits have none, as they are never edited.
     pub fn id(&self) -> Option<u32> {
         match self {
             Self::Sole | Self::Default => Some(0),

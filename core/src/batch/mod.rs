@@ -46,7 +46,7 @@ impl<'a> Charge<'a> {
         Self { key: key.key_name(), part: Part::new(handle, digest, Check::new(cost)) }
     }
 
-    /// Lets a limit that would deny the call grant it a turn within `max_wait`, which the decision
+    /// Lets a limit that would deny the call grant it a reservation within `max_wait`, which the decision
     /// gives as its delay.
     #[inline]
     #[must_use]

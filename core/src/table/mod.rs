@@ -252,7 +252,7 @@ impl Table {
         large.map(|mut shard| shard.sweep(Goal::Shrink, &ranking())).is_some()
     }
 
-    /// How many keys have been dropped while they still owed.
+    /// How many keys have been dropped while their usage still counted.
     pub(crate) fn evicted(&self) -> u64 {
         self.evicted.load(Relaxed)
     }

@@ -24,7 +24,7 @@ pub struct floodweir_account {
     pub size: usize,
     /// A rule's key as records show it, such as "tenant=acme", or a limiter's key.
     pub key: floodweir_str,
-    /// A plan's name, or the customer's own limits. By default, those that it last used.
+    /// A plan's name, or the customer's custom limits. By default, those that it last used.
     pub plan: floodweir_str,
     /// The customer's billing date. Without it, a window that is in use keeps its end.
     pub anchor: floodweir_str,

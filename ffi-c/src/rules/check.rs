@@ -17,8 +17,8 @@ use crate::{
 };
 
 /// Decides a request in one call. `identity` may be NULL, for an anonymous caller. It blocks while
-/// Redis answers, and while the request waits for its turn. It never learns how or when the
-/// request ends, so one that meets `count-status` or `concurrent` is an error: use
+/// Redis answers, and while the request waits out its delay. It never learns how or when the
+/// request ends, so one that matches `count-status` or `concurrent` is an error: use
 /// floodweir_rules_begin for those.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn floodweir_rules_check(

@@ -1,4 +1,4 @@
-//! Records of refusals, outages and quota warnings, for the host's log.
+//! Records of refusals, outages and quota warnings, for the application's log.
 
 use std::ffi::{c_char, c_void};
 use std::fmt::Display;
@@ -23,7 +23,7 @@ pub enum floodweir_event_kind {
     FLOODWEIR_EVENT_REDIS_DOWN = 2,
     /// It ended.
     FLOODWEIR_EVENT_REDIS_UP = 3,
-    /// The host passed something unusable, such as a misspelled own limit.
+    /// The application passed something unusable, such as a misspelled custom limit.
     FLOODWEIR_EVENT_WARNING = 4,
     /// A key has used a share of its quota that `warn-at` names.
     FLOODWEIR_EVENT_QUOTA_WARNING = 5,

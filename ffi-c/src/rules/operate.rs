@@ -47,7 +47,7 @@ pub extern "C" fn floodweir_rules_prometheus(
     })
 }
 
-/// Which rules, keys and costs a request would meet, as text for people. It charges nothing.
+/// Which rules, keys and costs a request would match, as text for people. It charges nothing.
 /// `identity` may be NULL. Free the text with floodweir_string_free.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn floodweir_rules_explain(

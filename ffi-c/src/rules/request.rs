@@ -1,4 +1,4 @@
-//! What a host says about a request and its caller.
+//! What an integration says about a request and its caller.
 
 use std::ffi::c_void;
 use std::net::IpAddr;
@@ -43,8 +43,8 @@ pub struct floodweir_request {
     pub route: floodweir_str,
 }
 
-/// Who the caller is, once the host has verified it; never straight from a header, or a made-up
-/// key buys a fresh bucket. Zero it, then set `size` and what you have. Empty means absent.
+/// Who the caller is, once the application has verified it; never straight from a header, or a
+/// made-up key buys a fresh bucket. Zero it, then set `size` and what you have. Empty means absent.
 #[repr(C)]
 #[derive(Default)]
 pub struct floodweir_identity {
@@ -62,7 +62,7 @@ pub struct floodweir_identity {
     pub attrs: *const floodweir_field,
     /// Their number.
     pub attr_count: usize,
-    /// The customer's own limits: a rule's name, and such as "500/s, 10000/h" or "unlimited".
+    /// The customer's custom limits: a rule's name, and such as "500/s, 10000/h" or "unlimited".
     pub limits: *const floodweir_field,
     /// Their number.
     pub limit_count: usize,
@@ -82,7 +82,7 @@ pub struct floodweir_call {
     pub key: floodweir_str,
     /// Picks one of the limiter's `plans`.
     pub plan: floodweir_str,
-    /// The customer's own limit.
+    /// The customer's custom limit.
     pub limit: floodweir_str,
     /// NULL for the limiter's `cost`.
     pub cost: *const u64,

@@ -203,7 +203,7 @@ pub extern "C" fn floodweir_ticket_refund(
 }
 
 /// Frees a ticket, and releases its permits. Its charges stay, unless it was still waiting: then
-/// its turn is given back.
+/// its reservation is given back.
 #[unsafe(no_mangle)]
 pub extern "C" fn floodweir_ticket_free(ticket: Option<Box<floodweir_ticket>>) {
     release(ticket);

@@ -24,7 +24,7 @@ pub enum floodweir_reason {
     FLOODWEIR_REASON_LIMITED = 2,
     /// Its cost is above a capacity.
     FLOODWEIR_REASON_TOO_COSTLY = 3,
-    /// Its key is shut out; a host may answer with a challenge instead.
+    /// Its key is shut out; an application may answer with a challenge instead.
     FLOODWEIR_REASON_BANNED = 4,
     /// A rule that fails closed cannot reach Redis.
     FLOODWEIR_REASON_UNAVAILABLE = 5,
@@ -79,7 +79,7 @@ pub struct floodweir_verdict {
     pub remaining: u64,
     /// The wait until all of it is available again.
     pub reset_after_ns: u64,
-    /// How long the request was held for its turn.
+    /// How long the request was delayed.
     pub waited_ns: u64,
 }
 

@@ -1,4 +1,4 @@
-//! Credentials that the host fetches for each connection to Redis.
+//! Credentials that the application fetches for each connection to Redis.
 
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;

@@ -149,8 +149,8 @@ pub unsafe extern "C" fn floodweir_shared_peek(
     unsafe { ask(limiter, (key, key_len), answer, |limiter, key| limiter.peek(key, cost)) }
 }
 
-/// As floodweir_shared_check, but the call may get a turn up to `max_wait_ns` ahead, and no later
-/// even in a leaky bucket's queue. If it is allowed, sleep for `delay_ns` and then go ahead.
+/// As floodweir_shared_check, but the call may get a reservation up to `max_wait_ns` ahead, and no
+/// later even in a leaky bucket's queue. If it is allowed, sleep for `delay_ns` and then go ahead.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn floodweir_shared_reserve(
     limiter: Option<&floodweir_shared>,

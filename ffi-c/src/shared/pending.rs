@@ -26,7 +26,7 @@ pub struct floodweir_shared_charge {
     pub key_len: usize,
     /// What to charge.
     pub cost: u64,
-    /// How far ahead a bucket may reserve a turn.
+    /// How far ahead a bucket may make a reservation.
     pub max_wait_ns: u64,
 }
 

@@ -9,7 +9,7 @@ use floodweir::{Algorithm, Anchor, Limit};
 pub(crate) type Fields = [u64; 4];
 
 pub(super) const LIMIT_BYTES: usize = 40;
-/// The id that stands for a customer's own limits.
+/// The id that stands for a customer's custom limits.
 const OWN: u32 = 1;
 const KINDS: [(u8, Algorithm); 7] = [
     (b'B', Algorithm::Gcra),

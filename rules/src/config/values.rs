@@ -109,7 +109,7 @@ pub(super) fn limits(list: Vec<Option<Limit>>) -> Result<Vec<Limit>, String> {
     }
 }
 
-/// A customer's own limits, as a host supplies them.
+/// A customer's custom limits, as a host supplies them.
 pub(crate) fn own_limits(text: &str) -> Result<Vec<Limit>, String> {
     let list: Result<_, _> = text.split(',').map(|part| limit(part.trim())).collect();
     limits(list.map_err(|error| error.to_string())?)

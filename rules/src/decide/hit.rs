@@ -16,7 +16,7 @@ pub struct Hit<'a> {
     pub mode: Mode,
     /// The key, which [`Rules::key_label`](crate::Rules::key_label) shows.
     pub key: &'a [u8],
-    /// 0 for the rule's `limit`, then its plans in order, and `usize::MAX` for a customer's own limits.
+    /// 0 for the rule's `limit`, then its plans in order, and `usize::MAX` for a customer's custom limits.
     pub tier: usize,
     /// The plan whose limits apply.
     pub plan: Option<&'a str>,

@@ -150,7 +150,7 @@ impl Evaluation {
         }
     }
 
-    /// Goes on once the turn has come. A check whose key is paused gives its turn back, and asks again.
+    /// Goes on once the turn has come. A check whose key is paused gives its reservation back, and asks again.
     pub fn take_turn(&mut self, set: &RuleSet, mut answers: &[Answer]) -> Progress {
         let is_paused = |check: &&KeyCheck| {
             let own = answers.split_off(..check.plan(set).rates.limits().len()).unwrap_or_default();

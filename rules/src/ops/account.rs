@@ -17,8 +17,8 @@ pub struct Account {
     /// A limiter's key as it is. A rule's is written as in a record, such as `tenant=acme` or
     /// `param:username=ann&ip=192.0.2.1`, or as a bare value of the first alternative.
     pub key: String,
-    /// A plan's name, or a customer's own limits. Without it, a customer is taken to have the limits that it was last
-    /// charged under, and any other key the rule's `limit`.
+    /// A plan's name, or a customer's custom limits. Without it, a customer is taken to have the limits that it was
+    /// last charged under, and any other key the rule's `limit`.
     pub plan: String,
     /// A customer's billing date. Without it, a window that is in use keeps its end.
     pub anchor: String,
@@ -183,8 +183,8 @@ impl Target {
 }
 
 impl Rules {
-    /// The account that a rule charges for this caller, with its plan or own limits and its billing date. Limits or a date
-    /// that a request would ignore are left out.
+    /// The account that a rule charges for this caller, with its plan or custom limits and its billing date. Limits or
+    /// a date that a request would ignore are left out.
     ///
     /// The rule's key must have an alternative that the caller alone fills, such as `tenant` or `user`.
     pub fn account(&self, rule: &str, identity: &Identity) -> Result<Account, AccountError> {

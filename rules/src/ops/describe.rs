@@ -1,4 +1,4 @@
-//! The rules, told back to a host or an operator.
+//! The rules, told back to an integration or an operator.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -12,7 +12,7 @@ use crate::key::Part;
 use crate::words::show_duration;
 use crate::{Config, Mode, Rules};
 
-/// What the current rules read, so that a host gathers no more than that.
+/// What the current rules read, so that an integration gathers no more than that.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
@@ -36,7 +36,7 @@ pub struct Needs {
     /// Whether some rule needs the response's end, status or actual cost. A CORS preflight's ticket needs the status anyway.
     pub end: bool,
     /// Whether the file has a `concurrent` limit, whose tickets must stay open until the response is complete. A
-    /// customer's own limits can have one as well.
+    /// customer's custom limits can have one as well.
     pub permits: bool,
     /// Whether some rule adapts to CPU use.
     pub cpu: bool,
@@ -59,11 +59,11 @@ pub struct Description {
     pub rules: Vec<RuleDescription>,
     /// The named limiters.
     pub limiters: Vec<RuleDescription>,
-    /// The patterns that meet no rule.
+    /// The patterns that match no rule.
     pub exclude: Vec<String>,
     /// The patterns of health probes.
     pub probes: Vec<String>,
-    /// The address ranges that meet no rule.
+    /// The address ranges that match no rule.
     pub exempt: Vec<String>,
     /// The tests that take a request out of every rule.
     pub unless: Vec<String>,

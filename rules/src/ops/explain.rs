@@ -1,4 +1,4 @@
-//! Which rules, keys and costs a request meets.
+//! Which rules, keys and costs a request matches.
 
 use std::fmt;
 
@@ -17,7 +17,7 @@ use crate::{Identity, Mode, Reason, Request, Rules};
 pub struct Explanation {
     /// The client's address, behind any trusted proxies.
     pub client: String,
-    /// The ways in which routers may read its path.
+    /// The normalized forms of its path, one for each way that routers may read it.
     pub readings: Vec<String>,
     /// Why the file's rules do not apply, or why it is refused out of hand.
     pub skipped: Option<String>,

@@ -16,11 +16,11 @@ use crate::{RedisMetrics, Rules};
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct Metrics {
-    /// Whole requests that passed, whether or not they met a rule.
+    /// Whole requests that passed, whether or not they matched a rule.
     pub requests_allowed: u64,
     /// Whole requests that were refused.
     pub requests_blocked: u64,
-    /// Requests and calls that wait for their turn or for a permit.
+    /// Requests and calls that wait for their reservation or for a permit.
     pub waiting: u64,
     /// What counts against `max-memory`.
     pub memory_bytes: u64,
@@ -43,7 +43,7 @@ pub struct EndpointMetrics {
     pub policy: String,
     /// The pattern; empty for a limiter.
     pub endpoint: String,
-    /// Requests that met the rule and passed.
+    /// Requests that matched the rule and passed.
     pub allowed: u64,
     /// Refusals that were reported under it.
     pub blocked: u64,
@@ -94,7 +94,7 @@ pub struct Sample {
 }
 
 impl Metrics {
-    /// Every series, with those of one name together. All hosts export these.
+    /// Every series, with those of one name together. All integrations export these.
     #[rustfmt::skip]
     pub fn samples(&self) -> Vec<Sample> {
         let mut samples = Vec::new();
@@ -112,7 +112,7 @@ impl Metrics {
         }
         for counts in &self.endpoints {
             let labels = [("policy", &*counts.policy), ("endpoint", &*counts.endpoint)];
-            add("rate_limit_allowed_total", &labels, counts.allowed as f64, "Requests that met the policy and passed.");
+            add("rate_limit_allowed_total", &labels, counts.allowed as f64, "Requests that matched the policy and passed.");
             add("rate_limit_blocked_total", &labels, counts.blocked as f64, "Requests that the policy refused.");
             for (mode, count) in [("soft", counts.soft), ("shadow", counts.shadow)] {
                 let labels = [labels[0], labels[1], ("mode", mode)];

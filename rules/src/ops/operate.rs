@@ -10,7 +10,7 @@ use crate::state::RulePlan;
 use crate::{Rules, UnknownName};
 
 impl Rules {
-    /// Gives one key its whole capacity back under every plan and own limit, drops its grant, and lifts its ban and
+    /// Gives one key its whole capacity back under every plan and custom limit, drops its grant, and lifts its ban and
     /// its pause. An address's wrong passwords are forgotten too. Permits stay with their calls.
     ///
     /// The arguments are those of [`peek`](Self::peek). The answer is false if Redis did not confirm it.

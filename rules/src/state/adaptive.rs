@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use crate::config::AdaptiveSpec;
 
-/// How loaded the host is. A signal that is `None` is not known.
+/// How loaded the application is. A signal that is `None` is not known.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Signals {
     /// CPU use, from 0 to 1.
     pub cpu: Option<f64>,
-    /// The length of the host's queue.
+    /// The length of the application's queue.
     pub queue: Option<f64>,
     /// Requests in flight.
     pub in_flight: Option<f64>,

@@ -1,4 +1,4 @@
-//! Customers' own limits for one rule, by their spelling.
+//! Customers' custom limits for one rule, by their spelling.
 //!
 //! This is only a cache. What a customer has used is in the rule's keyspace, and does not depend on it.
 

@@ -32,7 +32,7 @@ pub(crate) struct Rule {
     pub detail: Arc<Detail>,
     pub spec: RuleSpec,
     pub keyspace: Arc<Keyspace>,
-    /// It is made when it is first needed, which may be for a customer's own limits.
+    /// It is made when it is first needed, which may be for a customer's custom limits.
     permits: Arc<OnceLock<Arc<Keyspace>>>,
     warnings: Option<Arc<Keyspace>>,
     /// That of `limit`, then one for each of `plans`. Each is for keys that do not name a customer, and for those that do.

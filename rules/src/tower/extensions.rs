@@ -20,7 +20,7 @@ pub struct Caller {
     pub plan: String,
     /// The values of `attr:NAME`.
     pub attrs: Vec<(String, String)>,
-    /// The customer's own limits, by rule name.
+    /// The customer's custom limits, by rule name.
     pub limits: Vec<(String, String)>,
     /// The caller's roles, for conditions.
     pub roles: Vec<String>,

@@ -59,7 +59,7 @@ impl RateLimitLayer {
 impl<R> RateLimitLayer<R> {
     /// Finds out who is calling, say from a database.
     ///
-    /// It runs only for requests that meet a rule which needs an identity, and only once the other rules have passed.
+    /// It runs only for requests that match a rule which needs an identity, and only once the other rules have passed.
     /// It also runs for what looks like a CORS preflight, and for a password on an excluded path.
     /// The handler finds the [`Caller`] in the request's extensions.
     #[must_use]

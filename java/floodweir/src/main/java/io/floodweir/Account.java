@@ -6,7 +6,7 @@ package io.floodweir;
  *
  * @param key a limiter's key as it is. A rule's is written as in {@code tenant=acme}, or as a bare
  *     value of its first alternative.
- * @param plan a plan's name, or own limits. Without it, a customer has the plan last used.
+ * @param plan a plan's name, or custom limits. Without it, a customer has the plan last used.
  * @param anchor the billing date. Without it, a window that is in use keeps its end.
  */
 public record Account(String key, String plan, String anchor) {

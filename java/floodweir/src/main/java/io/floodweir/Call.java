@@ -26,7 +26,7 @@ public final class Call {
     return this;
   }
 
-  /** How long the call may wait for its turn. */
+  /** How long the call may be delayed. */
   public Call maxWait(Duration maxWait) {
     maxWaitNanos = maxWait == null ? Arguments.UNSET : Arguments.nanos("maxWait", maxWait);
     return this;
@@ -38,7 +38,7 @@ public final class Call {
     return this;
   }
 
-  /** This caller's own limits: {@code 500/s, 10000/h} or {@code unlimited}. */
+  /** This caller's custom limits: {@code 500/s, 10000/h} or {@code unlimited}. */
   public Call limit(String ownLimits) {
     this.limit = ownLimits;
     return this;

@@ -17,8 +17,8 @@ public final class Charge {
   }
 
   /**
-   * This charge, but a bucket may reserve it a turn up to {@code maxWait} ahead. The caller then
-   * waits for {@link Decision#delay()}.
+   * This charge, but a bucket may give it a reservation up to {@code maxWait} ahead. The caller
+   * then waits for {@link Decision#delay()}.
    */
   public Charge withMaxWait(Duration maxWait) {
     return new Charge(limiter, key, cost, Arguments.nanos("maxWait", maxWait));

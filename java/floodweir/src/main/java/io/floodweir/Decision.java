@@ -55,8 +55,8 @@ public abstract sealed class Decision permits LocalDecision, SharedDecision {
   }
 
   /**
-   * How long an allowed call is to wait for its turn: zero, except in a leaky bucket and for calls
-   * that asked to wait. {@link Limiter#acquire(String, long, Duration)} has waited it out already.
+   * How long an allowed call is to wait: zero, except in a leaky bucket and for calls that asked to
+   * wait. {@link Limiter#acquire(String, long, Duration)} has waited it out already.
    */
   public final Duration delay() {
     return Arguments.duration(delayNanos);

@@ -93,7 +93,8 @@ public sealed interface Event {
   record StateFileError(String line, String error) implements Event {}
 
   /**
-   * The host gave something that could not be used, such as an own limit that does not parse.
+   * The application gave something that could not be used, such as a custom limit that does not
+   * parse.
    *
    * @param line the event as one line
    * @param message what it was

@@ -7,7 +7,7 @@ import java.util.Optional;
  * What would apply to a request. Secrets in keys and conditions are masked.
  *
  * @param client the client's address, behind any trusted proxies
- * @param readings the ways in which routers may read its path
+ * @param readings the normalized forms of its path, one for each way that routers may read it
  * @param skipped why no rule applies, or why it is refused out of hand
  * @param rules the rules that apply
  * @param leftOut the rules that match, and that a condition keeps from applying

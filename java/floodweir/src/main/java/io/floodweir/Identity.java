@@ -62,7 +62,7 @@ public final class Identity {
     return this;
   }
 
-  /** This caller's own limits for a rule: {@code 500/s, 10000/h} or {@code unlimited}. */
+  /** This caller's custom limits for a rule: {@code 500/s, 10000/h} or {@code unlimited}. */
   public Identity limit(String rule, String limits) {
     this.limits = Pairs.add(this.limits, rule, limits);
     return this;

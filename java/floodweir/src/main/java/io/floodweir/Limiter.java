@@ -207,7 +207,7 @@ public final class Limiter implements AutoCloseable {
    * Waits up to {@code maxWait} for the cost to pass. A wait that cannot succeed in that time is
    * refused at once. Callers are served in order, and a pause holds them.
    *
-   * @throws InterruptedException after giving the turn back, if nobody has queued behind it
+   * @throws InterruptedException after giving the reservation back, if nobody has queued behind it
    */
   public Decision acquire(String key, long cost, Duration maxWait) throws InterruptedException {
     return new Wait(handle, waits).block(Key.of(key), cost, maxWait);
@@ -220,7 +220,7 @@ public final class Limiter implements AutoCloseable {
 
   /**
    * As {@link #acquire(String, long, Duration)}, without holding a thread. Cancelling the future
-   * gives the turn back.
+   * gives the reservation back.
    */
   public CompletableFuture<Decision> acquireAsync(String key, long cost, Duration maxWait) {
     return new Wait(handle, waits).future(Key.of(key), cost, maxWait);
@@ -472,7 +472,7 @@ public final class Limiter implements AutoCloseable {
       this.limit = Objects.requireNonNull(limit, "limit");
     }
 
-    /** About how many keys that still owe something are kept. The default is 1,000,000. */
+    /** About how many keys whose usage still counts are kept. The default is 1,000,000. */
     public Builder maxKeys(long maxKeys) {
       this.maxKeys = Arguments.notNegative("maxKeys", maxKeys);
       return this;

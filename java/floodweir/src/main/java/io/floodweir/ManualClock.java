@@ -6,7 +6,7 @@ import java.time.Instant;
 /**
  * A clock that moves only when it is told to, for tests. Thread-safe, and needs no closing.
  *
- * <p>Decisions follow it. A caller that waits for its turn still sleeps in real time.
+ * <p>Decisions follow it. A caller that is delayed still sleeps in real time.
  */
 public final class ManualClock {
   private static final Instant LAST = Instant.EPOCH.plusNanos(Long.MAX_VALUE);

@@ -3,7 +3,7 @@ package io.floodweir;
 import java.util.List;
 
 /**
- * What the loaded {@link Rules} ask of their host, which need not gather anything else.
+ * What the loaded {@link Rules} ask of the integration, which need not gather anything else.
  *
  * @param headers the names of the request headers that are read, in lower case
  * @param postHeaders those and the further ones of a POST, which may override its method
@@ -19,7 +19,7 @@ import java.util.List;
  * @param queue whether a rule adapts to the queue's length
  * @param inFlight whether a rule adapts to the requests in flight
  * @param redis whether Redis is in use
- * @param waits whether a request may have to wait for its turn
+ * @param waits whether a request may be delayed
  */
 public record Needs(
     List<String> headers,

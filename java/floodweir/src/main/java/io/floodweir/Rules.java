@@ -49,7 +49,7 @@ public final class Rules implements AutoCloseable {
     }
   }
 
-  /** What the rules ask of their host. It changes with a reload, and is free to call. */
+  /** What the rules ask of the integration. It changes with a reload, and is free to call. */
   public Needs needs() {
     return needs;
   }
@@ -285,7 +285,7 @@ public final class Rules implements AutoCloseable {
     handle.close(Native::rulesClose);
   }
 
-  /** The settings of {@link Rules} that come from the host, and not from the file. */
+  /** The settings of {@link Rules} that come from the application, and not from the file. */
   public static final class Builder {
     private final RulesConfig config;
     private ManualClock clock;

@@ -223,9 +223,9 @@ public final class SharedLimiter implements AutoCloseable {
   }
 
   /**
-   * As {@link #check(String, long)}, but the call may get a turn up to {@code maxWait} ahead, and
-   * no later even in a leaky bucket's queue. It does not sleep: wait for the decision's {@link
-   * Decision#delay() delay}, or {@link #cancel} it.
+   * As {@link #check(String, long)}, but the call may get a reservation up to {@code maxWait}
+   * ahead, and no later even in a leaky bucket's queue. It does not sleep: wait for the decision's
+   * {@link Decision#delay() delay}, or {@link #cancel} it.
    */
   public SharedDecision reserve(String key, long cost, Duration maxWait) {
     return decision(new Reply(askTurn(Key.of(key), cost, maxWait).join()));
@@ -257,7 +257,7 @@ public final class SharedLimiter implements AutoCloseable {
   }
 
   /**
-   * Gives back a turn that will not be used, if nobody has queued behind it. The result says
+   * Gives back a reservation that will not be used, if nobody has queued behind it. The result says
    * whether Redis was told.
    */
   public CompletableFuture<Boolean> cancel(SharedDecision decision) {

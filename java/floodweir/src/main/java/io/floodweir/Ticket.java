@@ -58,7 +58,7 @@ public final class Ticket implements AutoCloseable {
     }
   }
 
-  /** False while Redis answers or the request waits for its turn or a permit. */
+  /** False while Redis answers or the request waits for its reservation or a permit. */
   public boolean isDone() {
     return current() != null || advance() == null && current() != null;
   }
@@ -77,10 +77,10 @@ public final class Ticket implements AutoCloseable {
   }
 
   /**
-   * Waits for Redis, for a permit and for the request's turn, if it has to. It holds no monitor
-   * meanwhile, so a virtual thread leaves its carrier.
+   * Waits for Redis, for a permit and for the request's reservation, if it has to. It holds no
+   * monitor meanwhile, so a virtual thread leaves its carrier.
    *
-   * @throws InterruptedException after closing the ticket, which gives its turn back
+   * @throws InterruptedException after closing the ticket, which gives its reservation back
    */
   public Verdict await() throws InterruptedException {
     try {
@@ -184,7 +184,7 @@ public final class Ticket implements AutoCloseable {
   }
 
   /**
-   * Says that the request carries a password, for a host that finds that out after {@link
+   * Says that the request carries a password, for an integration that finds that out after {@link
    * Rules#begin}. It does nothing unless the ticket {@link #needsIdentity()}.
    *
    * @return this ticket. If its new verdict refuses, do not check the password.
@@ -239,8 +239,8 @@ public final class Ticket implements AutoCloseable {
   }
 
   /**
-   * Drops the ticket, and releases its permits. Its charges stay, but a turn that it still waits
-   * for is given back.
+   * Drops the ticket, and releases its permits. Its charges stay, but a reservation that it still
+   * waits for is given back.
    */
   @Override
   public void close() {

@@ -135,7 +135,7 @@ public final class Verdict {
     return details().retryAfterSeconds.map(OptionalLong::of).orElse(OptionalLong.empty());
   }
 
-  /** How long the request waited for its turn. */
+  /** How long the request was delayed. */
   public Duration waited() {
     return details().waited;
   }

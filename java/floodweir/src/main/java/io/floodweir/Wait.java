@@ -7,7 +7,8 @@ import java.util.concurrent.ExecutionException;
 import java.util.concurrent.locks.LockSupport;
 
 /**
- * One caller's wait for a turn or a permit. The engine takes the steps, and Java sleeps in between.
+ * One caller's wait for a reservation or a permit. The engine takes the steps, and Java sleeps in
+ * between.
  *
  * <p>The native wait borrows its limiter. So it is used only inside one of the limiter's frames,
  * and is in the limiter's set of open waits, which a close frees first.
@@ -145,7 +146,7 @@ final class Wait {
     }
   }
 
-  /** Gives back the turn, or the place in the queue. */
+  /** Gives back the reservation, or the place in the queue. */
   private synchronized void abandon() {
     try (Frame frame = limiter.enterToRelease()) {
       if (frame != null) {

@@ -12,7 +12,7 @@ public final class RequestLoad {
     return Math.max(0, inFlight.sum());
   }
 
-  /** The callers that are waiting for their turn, or for Redis. */
+  /** The callers that are waiting for their reservation, or for Redis. */
   public long waiting() {
     return Math.max(0, waiting.sum());
   }

@@ -53,8 +53,8 @@ public @interface RateLimited {
   String anchor() default "";
 
   /**
-   * How long a call may wait for its turn, such as {@code 500ms}. The default is the limiter's
-   * {@code max-wait}, else no wait.
+   * How long a call may be delayed, such as {@code 500ms}. The default is the limiter's {@code
+   * max-wait}, else no wait.
    */
   String maxWait() default "";
 

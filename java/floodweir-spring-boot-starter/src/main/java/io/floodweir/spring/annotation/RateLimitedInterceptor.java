@@ -99,7 +99,8 @@ final class RateLimitedInterceptor implements MethodInterceptor {
       return ticket;
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
-      throw new CancellationException(method.place + ": interrupted while waiting for its turn");
+      throw new CancellationException(
+          method.place + ": interrupted while waiting for its reservation");
     }
   }
 

@@ -37,7 +37,7 @@ record Pacing(Rules rules, String limiter, Duration maxPause) {
     return rules.acquire(limiter, new Call(key).refundable(false));
   }
 
-  /** Completes once any pause that the response asks for holds, so that a retry meets it. */
+  /** Completes once any pause that the response asks for holds, so that a retry waits for it. */
   CompletableFuture<Boolean> pauseIfAsked(String key, HttpStatusCode status, HttpHeaders headers) {
     boolean mayAsk = status.value() == 429 || status.value() == 503;
     Duration asked = mayAsk ? retryAfter(headers) : Duration.ZERO;

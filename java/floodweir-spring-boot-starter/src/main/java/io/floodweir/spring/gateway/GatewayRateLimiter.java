@@ -19,8 +19,8 @@ import reactor.core.scheduler.Schedulers;
 
 /**
  * Takes the place of Gateway's {@code RedisRateLimiter}, and reads the same route arguments. Every
- * route is charged to the limiter named {@code gateway}, with the route's figures as its own limit
- * and {@code ROUTE:KEY} as the key. A second filter on the route has {@code ROUTE%F2:KEY}.
+ * route is charged to the limiter named {@code gateway}, with the route's figures as its custom
+ * limit and {@code ROUTE:KEY} as the key. A second filter on the route has {@code ROUTE%F2:KEY}.
  */
 public final class GatewayRateLimiter extends AbstractRateLimiter<RouteLimit> {
   static final String LIMITER = "gateway";

@@ -69,7 +69,7 @@ public class FloodweirEndpoint {
   }
 
   /**
-   * {@code explain/METHOD}: the rules, keys and costs that a request would meet. Charges nothing.
+   * {@code explain/METHOD}: the rules, keys and costs that a request would match. Charges nothing.
    * The parameters of type {@code Object} may be repeated. An array would also be split at commas.
    */
   @ReadOperation

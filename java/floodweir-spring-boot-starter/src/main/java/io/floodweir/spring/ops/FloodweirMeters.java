@@ -18,7 +18,7 @@ import org.springframework.context.event.EventListener;
 
 /**
  * Mirrors the engine's own series in Micrometer, so that a request touches no meter and the names
- * are the same in every host.
+ * are the same in every integration.
  */
 final class FloodweirMeters implements MeterBinder, AutoCloseable {
   /** A snapshot serves for this many times what it took, so a scrape shares it among meters. */

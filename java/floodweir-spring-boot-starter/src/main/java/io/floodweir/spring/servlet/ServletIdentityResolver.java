@@ -5,7 +5,7 @@ import jakarta.servlet.http.HttpServletRequest;
 
 /**
  * A bean that says who is calling. It runs after Spring Security and the application's filters, and
- * only for a request that meets a rule which needs an identity. Several run in their order.
+ * only for a request that matches a rule which needs an identity. Several run in their order.
  */
 @FunctionalInterface
 public interface ServletIdentityResolver {
