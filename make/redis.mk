@@ -13,7 +13,7 @@ STYLUA := stylua --config-path redis/stylua.toml redis/src/lua
 lint-lua:
 	scripts/need stylua selene
 	$(STYLUA) --check
-	cd redis && grep -o 'lua/[a-z0-9]*\.lua' src/wire/encode.rs | sed 's|^|src/|' | xargs cat | selene - src/lua/nodes.lua
+	cd redis && grep -o 'lua/[a-z0-9_]*\.lua' src/wire/encode.rs | sed 's|^|src/|' | xargs cat | selene - src/lua/nodes.lua
 
 format-lua:
 	scripts/need stylua

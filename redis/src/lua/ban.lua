@@ -30,7 +30,7 @@ function makers.bans()
   function bans.refusals(v, plan, strikes)
     local records = #v
     local r = record_for(v, plan, 1, { need = max(strikes, 1), wait = 0 }, strikes > 0)
-    local old = #v > records and get_format_1(v, plan, 2)[1]
+    local old = #v > records and get_format_1(v.key, plan, 2)[1]
     if old and #old == 41 then
       bans.adopt(v, select(4, unpack_from('<Bddddd', old)))
     end

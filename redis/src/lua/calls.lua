@@ -1,5 +1,4 @@
 -- Runs a batch of calls in order.
-local CHECK_ONE, CHECK_ALL = 1, 2
 
 -- The other verbs, each of which takes one item.
 function makers.verbs()
@@ -129,11 +128,6 @@ function makers.verbs()
   return verbs
 end
 
-local size = #input
--- A run without calls is a probe, which must fail where a call could not write.
-if at > size then
-  call('SET', KEYS[1], '', 'PX', 1000)
-end
 while at <= size do
   local verb, count
   verb, count, at = unpack_from('<BI4', input, at)
@@ -152,6 +146,7 @@ while at <= size do
       reply(item.flags, body)
     end
   end
+  decide_usual_calls()
 end
 
 for key = 1, value_count do

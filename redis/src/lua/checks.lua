@@ -1,26 +1,4 @@
 -- Deciding a call, all or nothing. Each item is answered with its records as they stood before its charge.
-local ITEM, ITEM_SIZE, STATE = '<I4I4I4I4BBBBddddI4', 56, '<Bdddd'
--- What an item's reply says of it, and of each of its limits.
-local CHARGED, BAN_BEGAN, LEASES_OUT, PAUSED = 1, 2, 4, 8
-local FITS, REFUSED, STAYS = 0, 1, 2
-
--- A plan is a list of limits. What follows them in the input is read only when it is needed.
-local plans = {}
-for i = 1, plan_count do
-  local age, count, rest_size
-  age, count, rest_size, at = unpack_from('<dBI4', input, at)
-  local plan = { age = age, rest_size = rest_size }
-  for k = 1, count do
-    plan[k], at = limit_of(sub(input, at, at + LIMIT_SIZE - 1)), at + LIMIT_SIZE
-    if plan[k].anchor or plan[k].kind == PERMITS then
-      plan.has_permits, plan.has_dates = not plan[k].anchor, plan[k].anchor
-    end
-  end
-  plans[i], plan.rest_at, at = plan, at, at + rest_size
-end
-
-local replies, replied = {}, 0
-
 local function reply(flags, body)
   replied = replied + 1
   replies[replied] = pack('<Bd', flags, now) .. body
@@ -60,24 +38,13 @@ local function was_lost(v, item)
     and item.heard < now + LONGEST_STANDSTILL
 end
 
-local function read_dates(item)
-  dates = {}
-  for _, limit in ipairs(item.plan) do
-    if limit.anchor then
-      local a, b, c, is_own
-      a, b, c, is_own, item.extra_at = unpack_from('<dddd', input, item.extra_at)
-      dates[is_own == 1 and limit.period or limit] = { a, b, c }
-    end
-  end
-end
-
 -- Opens an item's value, with the node's dates or permits, and what it remembers of the value if that was lost. The
 -- verb's own input follows those.
 local function open_restored(item)
   local v, plan = open(item.key), item.plan
   dates = NONE
   if plan.has_dates then
-    read_dates(item)
+    dates, item.extra_at = read_dates(plan, item.extra_at)
   elseif plan.has_permits then
     v.permits = modules.permits.open(v, plan[1], item.extra_at)
   end
@@ -86,15 +53,6 @@ local function open_restored(item)
     modules.recovery.restore(v, plan, item.extra_at)
   end
   return v
-end
-
--- For a log, the node also needs to know when only `level` of it will be left.
-local function state_of(status, r, level)
-  if r.held then
-    local time = r.limit.algorithm.time_of_level(r, level and level >= 0 and level or r.held)
-    return pack(STATE, status, r.held, r.oldest, r.newest, time)
-  end
-  return pack(STATE, status, r.limit.algorithm.fields(r))
 end
 
 -- Judges an item, whose records it leaves in item[1], item[2] and so on. Says whether all of them pass.
@@ -140,8 +98,6 @@ end
 -- Any call but the common one, of one charge and no ban. A ban is an item ahead of the charges that it guards, and its
 -- cost is the refusals that the node has given by itself.
 function makers.check_all()
-  local IS_BAN = 2 ^ 32 - 1
-
   local function open_ban(item)
     local v, bans = open(item.key), modules.bans
     dates = NONE

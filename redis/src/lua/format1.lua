@@ -1,33 +1,4 @@
 -- Reading what release 0.1.0 stored, under keys that have the same hash tag. They are left to expire.
---
--- A plan lists, for each limit, the names under which its usage may be. Those of the plan itself come first.
-
-local FORMAT_1, try_call = ARGV[2], redis.pcall
-
--- The values under a list of names, and the start of their keys. A slot that is moving may hide them.
-local function get_format_1(v, plan, index)
-  if not plan.names then
-    local from, count = plan.rest_at, nil
-    plan.names, plan.tag_end = {}, string.find(v.key, '}', 1, true)
-    for list = 1, #plan + 1 do
-      count, from = unpack_from('<I2', input, from)
-      plan.names[list] = {}
-      for i = 1, count do
-        plan.names[list][i], from = unpack_from('<I2c0', input, from)
-      end
-    end
-  end
-  local start, names = FORMAT_1 .. sub(v.key, #FORMAT_1 + 1, plan.tag_end), plan.names[index]
-  if #names == 1 then
-    return try_call('MGET', start .. names[1]), start
-  end
-  local keys = {}
-  for i, name in ipairs(names) do
-    keys[i] = start .. name
-  end
-  return try_call('MGET', unpack(keys)), start
-end
-
 function makers.format_1()
   local OLD_RECORD, OLD_SIZE = '<Bddddd', 41
 
@@ -88,7 +59,7 @@ end
 
 -- Fills the value's last record, which is new.
 local function read_format_1(v, plan, index)
-  local found, start = get_format_1(v, plan, index)
+  local found, start = get_format_1(v.key, plan, index)
   for i = 1, #found do
     if found[i] then
       return modules.format_1(v, plan, index, found, start)

@@ -89,11 +89,6 @@ function makers.moves()
   return moves
 end
 
--- A charge under a plan that its own node has replaced is noted with a negative time, and does not undo the edit.
-local function time_of_charge(plan)
-  return plan.age < HORIZON and now or -now
-end
-
 -- A quick look for what moves.former may find.
 local function has_other(v, limit)
   for i = 1, #v do

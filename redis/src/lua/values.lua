@@ -1,19 +1,8 @@
--- Reading and writing values. A value is all that one rule knows of one key: a list of records, and notes beside them.
--- A run reads all its values with one command, and writes each that changed once. docs/redis.md has the stored format.
-local HEADER, HEADER_SIZE, RECORD, RECORD_SIZE = '<dddd', 32, '<c40ddddd', 80
+-- Decoding a value into its records and notes, and saving it. A run saves each value that has changed once, at its end.
 -- A clock that goes back by no more than this stands still until it has caught up.
 local LONGEST_STANDSTILL = 5000000
 -- Past this many, records that owe nothing are dropped.
 local MOST_RECORDS = 16
-
-local stored, values = {}, {}
-if value_count <= 4000 then
-  stored = call('MGET', unpack(KEYS, 1, value_count))
-else
-  for key = 1, value_count do
-    stored[key] = call('MGET', KEYS[key])[1]
-  end
-end
 
 local function empty_record(v, limit)
   local r = limit.algorithm.new(limit, 0, 0, 0, 0)
@@ -76,13 +65,6 @@ function makers.clock_steps()
   end
 end
 
--- Notes are bans, pauses, leases, nodes' permits and the marks of write-backs. Each is four numbers, which are forgotten at a time.
-local function add_note(v, limit, expires, a, b, c, d)
-  v.notes = v.notes or {}
-  v.notes[#v.notes + 1], v.changed = { limit = limit, expires = expires, a, b, c, d }, true
-  return v.notes[#v.notes]
-end
-
 -- The note that expires with the key's pause, if it is paused.
 local function pause_of(v)
   for _, note in ipairs(v.notes) do
@@ -97,14 +79,9 @@ local function save(v)
   now = v.now
   for i = 1, #v do
     local r = v[i]
-    local algorithm = r.limit.algorithm
-    local ends = algorithm.ends(r)
-    if r.limit.anchor and r.carry > 0 then
-      -- The windows of a debt may be longer than the mean.
-      ends = ends + floor(r.limit.period / 8)
-    end
+    local ends = expiry_of(r)
     if ends > now or #v <= MOST_RECORDS then
-      body = body .. pack(RECORD, r.limit.bytes, r.charged_at, algorithm.fields(r))
+      body = body .. pack(RECORD, r.limit.bytes, r.charged_at, r.limit.algorithm.fields(r))
       expires, has_entries = ends > expires and ends or expires, has_entries or (r.held and r.oldest < r.newest)
     end
   end
@@ -114,12 +91,7 @@ local function save(v)
       expires = max(expires, note.expires)
     end
   end
-  -- A value never expires sooner than it was to, or a node would take a refund for a loss and restore the count.
-  local left = expires > now and expires - now or 0
-  local millis = (left - left % 1000) / 1000 + ttl_margin
-  -- The first is much the faster, and may have only 32 bits.
-  local ttl = format(millis < 2 ^ 31 and '%d' or '%.0f', millis)
-  call('SET', v.key, pack(HEADER, v.created, now, v.skew, expires) .. body, 'PX', ttl)
+  local _, ttl = write(v.key, v.created, v.skew, expires, body)
   if has_entries then
     redis.pcall('PEXPIRE', v.key .. ':log', ttl)
   end

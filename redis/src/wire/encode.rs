@@ -14,11 +14,15 @@ use super::{Holding, Item, Operation};
 
 const SOURCE: &str = concat!(
     include_str!("../lua/input.lua"),
+    include_str!("../lua/stored.lua"),
     include_str!("../lua/bucket.lua"),
     include_str!("../lua/window.lua"),
     include_str!("../lua/log.lua"),
-    include_str!("../lua/values.lua"),
     include_str!("../lua/permits.lua"),
+    include_str!("../lua/items.lua"),
+    include_str!("../lua/format1_keys.lua"),
+    include_str!("../lua/usual.lua"),
+    include_str!("../lua/values.lua"),
     include_str!("../lua/format1.lua"),
     include_str!("../lua/moves.lua"),
     include_str!("../lua/leases.lua"),

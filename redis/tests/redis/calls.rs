@@ -32,6 +32,34 @@ fn racing_nodes_admit_exactly_one_limit() {
 }
 
 #[test]
+fn calls_that_share_a_run_see_each_other_whichever_way_they_take() {
+    let server = Server::start();
+    let proxy = Proxy::start(&server);
+    proxy.set_delay(millis(5));
+    let mut options = proxy.options();
+    options.lease = false;
+    let (fleet, mut random) = (connect(options), fastrand::Rng::with_seed(1));
+    for algorithm in ["gcra", "fixed-window", "sliding-counter"] {
+        let limiter = limiter(&fleet, algorithm, &spell(algorithm, 900, "366d"));
+        let (mut left, mut sent) = ([900; 20], Vec::new());
+        for _ in 0..2000 {
+            let number = random.usize(..left.len());
+            let key = number.to_string();
+            // A check takes the script's short way until a peek has opened its value.
+            let charges = random.u8(..8) > 0;
+            left[number] -= u64::from(charges);
+            sent.push((
+                if charges { limiter.check(&key) } else { limiter.peek(&key, 1) },
+                left[number],
+            ));
+        }
+        for (answer, left) in sent {
+            assert_eq!(answer.wait().remaining(), left, "{algorithm}");
+        }
+    }
+}
+
+#[test]
 fn node_clocks_that_disagree_do_not_matter() {
     let server = Server::start();
     let behind = ManualClock::new(Clock::default().now() - seconds(10 * 3600));
