@@ -203,6 +203,7 @@ fn respond(rules: &Rules, user: &[u8]) -> u64 {
     let verdict = ticket.wait();
     let mut sum = verdict.body().len();
     verdict.headers(|_, value| sum += value.len());
+    ticket.end(200, None);
     sum as u64
 }
 
@@ -231,6 +232,31 @@ fn rules(loops: &Loops) {
     });
 }
 
+/// A whole request, from its start to its end, under each rule of `bench/features.tsv`.
+fn features(loops: &Loops) {
+    table(
+        "A request under one rule, by feature, in ns",
+        &["Rule", "Rust, 10 k users", "C", "Rust, in a flood", "C"],
+    );
+    for line in include_str!("../../../features.tsv").lines() {
+        let (name, settings) = line.split_once('\t').expect("two columns");
+        let yaml = format!(
+            "floodweir: {{rules: {{api: {{match: /api/**, key: user, max-keys: 20000, {settings}}}}}}}"
+        );
+        let times = [10_000, 1_000_000].map(|users| {
+            let rules = Config::from_yaml(&yaml, "bench").and_then(Rules::new).expect("rules");
+            with_batches(users, 1 << 17, |batches| {
+                per_call([
+                    in_rust(1, batches, |user| respond(&rules, user)),
+                    loops.turn(("make_rules", "run_tickets"), &yaml, 1, batches),
+                ])
+            })
+        });
+        let [[rust, c], [flooded_rust, flooded_c]] = times;
+        println!("| {name} | {rust:.0} | {c:.0} | {flooded_rust:.0} | {flooded_c:.0} |");
+    }
+}
+
 fn main() {
     let path = env::var_os("FLOODWEIR_C_LOOPS").expect("run this through `make bench-c`");
     // SAFETY: the library is built from bench/c, and runs nothing when it is loaded.
@@ -243,5 +269,8 @@ fn main() {
     }
     if wanted("rules") {
         rules(&loops);
+    }
+    if wanted("features") {
+        features(&loops);
     }
 }

@@ -1,6 +1,7 @@
 //! The engine beside governor and rate-net. Arguments pick sections by name.
 
 mod features;
+mod floor;
 mod growth;
 mod many;
 mod quotas;
@@ -17,10 +18,11 @@ fn main() {
     {
         return growth::child(rival, keys.parse().expect("a number of keys"));
     }
-    let sections: [(&str, fn()); 15] = [
+    let sections: [(&str, fn()); 16] = [
         ("speed", speed::uniform_keys),
         ("shapes", speed::other_keys),
         ("many", many::batches),
+        ("floor", floor::probes),
         ("typed", many::typed_keys),
         ("counter", features::sliding_counter),
         ("algorithms", features::algorithms),

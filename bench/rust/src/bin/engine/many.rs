@@ -14,7 +14,7 @@ use crate::rivals::{Bucket, Rival, SLOW, TunedGovernor, filled, limiter};
 const BATCH: usize = 64;
 
 thread_local! {
-    static ALLOWED: RefCell<Vec<bool>> = const { RefCell::new(Vec::new()) };
+    pub static ALLOWED: RefCell<Vec<bool>> = const { RefCell::new(Vec::new()) };
     static DECISIONS: RefCell<Vec<Decision>> = const { RefCell::new(Vec::new()) };
 }
 

@@ -16,6 +16,11 @@ pub struct Bucket {
     pub burst: u32,
 }
 
+impl Bucket {
+    /// Enough for one key to take every call of a run.
+    pub const DEEP: Self = Self { interval: Duration::from_secs(1), burst: 1_000_000_000 };
+}
+
 /// No key recovers during a run, and none of many is denied.
 pub const SLOW: Bucket = Bucket { interval: Duration::from_secs(3600), burst: 100_000 };
 

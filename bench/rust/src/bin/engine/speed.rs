@@ -16,8 +16,6 @@ const COLUMNS: [&str; 7] = [
     "rate-net",
     "Ratio to governor, foldhash",
 ];
-/// Enough for one key to take every call of a run.
-const DEEP: Bucket = Bucket { interval: Duration::from_secs(1), burst: 1_000_000_000 };
 
 struct Field(Limiter, TunedGovernor, Governor, RateNet);
 
@@ -57,7 +55,7 @@ pub fn uniform_keys() {
     table("Rust: ns a check", &COLUMNS);
     let mut ratios = Vec::new();
     for (name, keys, bucket) in [
-        ("1", 1, DEEP),
+        ("1", 1, Bucket::DEEP),
         ("1, denied", 1, Bucket { burst: 1, ..SLOW }),
         ("10 k", 10_000, SLOW),
         ("1 M", 1_000_000, SLOW),

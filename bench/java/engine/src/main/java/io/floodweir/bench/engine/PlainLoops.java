@@ -14,8 +14,6 @@ import java.util.function.LongSupplier;
 public final class PlainLoops {
   private static final int KEYS = 10_000;
   private static final int CALLS = 20_000;
-  private static final int WARM_UP = 100;
-  private static final int MEASURED = 101;
 
   private final Calls calls = new Calls(Shape.SHORT, KEYS);
   private final Limiter limiter = Contender.limiter();
@@ -24,6 +22,7 @@ public final class PlainLoops {
 
   public static void main(String[] filters) {
     Tables.section(filters, "java-loops", () -> new PlainLoops().print());
+    Tables.section(filters, "java-features", Features::print);
   }
 
   private void print() {
@@ -31,6 +30,8 @@ public final class PlainLoops {
     Decider twoSteps = Contender.TWO_STEPS.start();
     double[] ns =
         race(
+            CALLS,
+            101,
             this::emptyCalls,
             this::tryAcquires,
             this::checks,
@@ -76,19 +77,20 @@ public final class PlainLoops {
     return sum;
   }
 
-  private static double[] race(LongSupplier... loops) {
-    long[][] turns = new long[loops.length][MEASURED];
-    for (int round = -WARM_UP; round < MEASURED; round++) {
+  /** The median ns a call of each loop, over so many rounds after as many to warm up. */
+  static double[] race(int calls, int rounds, LongSupplier... loops) {
+    long[][] turns = new long[loops.length][rounds];
+    for (int round = -rounds; round < rounds; round++) {
       for (int i = 0; i < loops.length; i++) {
         long start = System.nanoTime();
-        if (loops[i].getAsLong() < CALLS) {
+        if (loops[i].getAsLong() < calls) {
           throw new IllegalStateException("A call was refused");
         }
         turns[i][Math.max(0, round)] = System.nanoTime() - start;
       }
     }
     return Arrays.stream(turns)
-        .mapToDouble(ns -> (double) Arrays.stream(ns).sorted().toArray()[MEASURED / 2] / CALLS)
+        .mapToDouble(ns -> (double) Arrays.stream(ns).sorted().toArray()[rounds / 2] / calls)
         .toArray();
   }
 }
