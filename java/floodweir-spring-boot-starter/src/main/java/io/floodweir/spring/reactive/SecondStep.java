@@ -10,6 +10,7 @@ import io.floodweir.spring.request.LimitedRequest;
 import java.security.Principal;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.regex.Pattern;
 import org.apache.commons.logging.Log;
 import org.apache.commons.logging.LogFactory;
 import org.reactivestreams.Publisher;
@@ -42,6 +43,7 @@ final class SecondStep extends ServerWebExchangeDecorator {
   private static final String ATTRIBUTE = SecondStep.class.getName();
   private static final String PASSWORD_FIELD = "password";
   private static final String USERNAME_FIELD = "username";
+  private static final Pattern ERROR_PARAMETER = Pattern.compile("[?&]error([=&]|$)");
   private static final int UNAUTHORIZED = 401;
   private static final Log LOG = LogFactory.getLog(SecondStep.class);
 
@@ -136,7 +138,14 @@ final class SecondStep extends ServerWebExchangeDecorator {
     }
     return Mono.deferContextual(
             context -> login.predatesPassword(context) ? Mono.<Boolean>empty() : answer)
-        .switchIfEmpty(login.successContext().flatMap(answer::contextWrite));
+        .switchIfEmpty(
+            redirectsToError() ? Mono.empty() : login.successContext().flatMap(answer::contextWrite));
+  }
+
+  /** As Security's failure handler does, whomever the user look-up has run as. */
+  private boolean redirectsToError() {
+    String location = getResponse().getHeaders().getFirst(HttpHeaders.LOCATION);
+    return location != null && ERROR_PARAMETER.matcher(location).find();
   }
 
   private Mono<Boolean> answerFor(Principal caller) {

@@ -11,7 +11,6 @@ import io.floodweir.spring.support.TestApp;
 import java.net.URI;
 import java.util.List;
 import org.junit.jupiter.api.BeforeEach;
-import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -92,10 +91,10 @@ class StatelessLoginTest {
                   Mono.just(User.withUsername(name.split("@")[0]).password("{noop}right").build())
                       .contextWrite(
                           context ->
-                              name.equals("guarded")
+                              name.equals("guarded") || name.equals("self")
                                   ? context.putAll(
                                       ReactiveSecurityContextHolder.withAuthentication(
-                                              signedIn("system"))
+                                              signedIn(name.equals("self") ? name : "system"))
                                           .readOnly())
                                   : context));
       return given ->
@@ -118,9 +117,10 @@ class StatelessLoginTest {
 
     private static Mono<Void> answer(ServerWebExchange exchange, String outcome) {
       ServerHttpResponse response = exchange.getResponse();
+      String query = has(exchange, "error") ? "?error" : "";
       response.addCookie(ResponseCookie.from("login", outcome).build());
       return new DefaultServerRedirectStrategy()
-          .sendRedirect(exchange, URI.create("/" + outcome))
+          .sendRedirect(exchange, URI.create("/" + outcome + query))
           .then(has(exchange, "complete") ? Mono.defer(response::setComplete) : Mono.empty());
     }
   }
@@ -172,9 +172,10 @@ class StatelessLoginTest {
     assertThat(logIn("cat", "right", "nothing").status()).isEqualTo(429);
   }
 
-  @Test
-  void aLookUpThatRunsAsAnotherUserIsNoLogin() {
-    assertThat(statuses(3, () -> logIn("guarded", "guess", "nothing"))).containsOnly(302);
+  @ParameterizedTest
+  @CsvSource({"guarded, nothing", "self, error"})
+  void aLookUpThatRunsAsAUserIsNoLogin(String name, String variant) {
+    assertThat(statuses(3, () -> logIn(name, "guess", variant))).containsOnly(302);
     assertThat(logIn("cat", "right", "nothing").status()).isEqualTo(429);
   }
 }
