@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::thread;
 
 use floodweir::{Clock, ManualClock};
-use floodweir_redis::testing::Server;
+use floodweir_redis::testing::{Proxy, Server};
 use floodweir_redis::{Charge, Fleet, Receipt, Source};
 
 use crate::common::*;
@@ -36,11 +36,10 @@ fn calls_that_share_a_run_see_each_other_whichever_way_they_take() {
     let server = Server::start();
     let proxy = Proxy::start(&server);
     proxy.set_delay(millis(5));
-    let mut options = proxy.options();
-    options.lease = false;
-    let (fleet, mut random) = (connect(options), fastrand::Rng::with_seed(1));
+    let (fleet, mut random) = (connect(proxy.options()), fastrand::Rng::with_seed(1));
     for algorithm in ["gcra", "fixed-window", "sliding-counter"] {
-        let limiter = limiter(&fleet, algorithm, &spell(algorithm, 900, "366d"));
+        let limiter = fleet.limiter(algorithm, spell(algorithm, 900, "366d").parse().unwrap());
+        let limiter = limiter.lease(false).build().unwrap();
         let (mut left, mut sent) = ([900; 20], Vec::new());
         for _ in 0..2000 {
             let number = random.usize(..left.len());
@@ -54,7 +53,7 @@ fn calls_that_share_a_run_see_each_other_whichever_way_they_take() {
             ));
         }
         for (answer, left) in sent {
-            assert_eq!(answer.wait().remaining(), left, "{algorithm}");
+            assert_eq!(answer.wait().decision().remaining(), left, "{algorithm}");
         }
     }
 }
