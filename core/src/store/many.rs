@@ -4,7 +4,6 @@
 //! One clock reading then serves them all. It is older than the states, so it may refuse a call that
 //! a later one would not. A second reading, after the group, shows which refusals need asking again.
 
-use std::hint::black_box;
 use std::num::NonZeroU64;
 
 use super::{Handle, Shape};
@@ -48,11 +47,10 @@ impl Handle {
                 {
                     decision
                 } else {
-                    // As for a single check, `black_box` keeps the usual result out of memory.
-                    let decision = *black_box(&match may_pause {
+                    let decision = match may_pause {
                         true => self.ask_now(digest, cost, None),
                         false => self.check_plain(digest, cost, None, time),
-                    });
+                    };
                     // A new key is charged at a later time, which its next call must not precede.
                     now = now.max(decision.time_ns());
                     decision

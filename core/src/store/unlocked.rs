@@ -12,7 +12,7 @@ use super::{Access, Handle, Shape, Version};
 use crate::algorithm::SlidingLog;
 use crate::operation::{Check, Context, MaxWait};
 use crate::sync::Retries;
-use crate::table::{Contents, Miss, Seen, prefetch};
+use crate::table::{Contents, Miss, Seen};
 use crate::thread::{last_call_wrote, note_call};
 use crate::{Algorithm, Anchor, Decision};
 
@@ -165,10 +165,6 @@ impl Handle {
     ) -> Result<O::Output, Miss> {
         let store = &*self.store;
         let seen = store.table.find(digest, shape.wide, last_call_wrote())?;
-        if shape.algorithm == Algorithm::SlidingLog {
-            prefetch(seen.state as usize, true);
-            prefetch((seen.state as usize).wrapping_add(64), true);
-        }
         let now = match time {
             _ if shape.algorithm == Algorithm::Concurrent => 0,
             Some(time) => time.get(),

@@ -150,7 +150,7 @@ impl Line {
 /// Asking for a line that is about to be written saves a second trip to the core that had it. Asking
 /// for one that is only read takes it from every other reader.
 #[inline]
-pub(crate) fn prefetch(_address: usize, _to_write: bool) {
+fn prefetch(_address: usize, _to_write: bool) {
     #[cfg(all(target_arch = "x86_64", not(miri)))]
     // SAFETY: a prefetch is a hint that changes nothing and cannot fault, whatever the address.
     // Processors that lack `prefetchw` skip it.

@@ -29,7 +29,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use self::arena::Arena;
-pub(crate) use self::arena::prefetch;
 use self::line::{AGE, Line, Search};
 pub(crate) use self::line::{NARROW_LABELS, NARROW_STATE_BITS};
 use self::shard::Shard;

@@ -49,7 +49,7 @@ pub(crate) struct Seen<'t> {
     pub(super) sequence: u32,
     pub(super) tag: u64,
     pub(super) label: u32,
-    /// For a block, its address, which is good only for a prefetch.
+    /// For a block, its address, which must not be followed.
     pub(crate) state: u128,
 }
 

@@ -8,7 +8,7 @@ use super::heap::{Block, Heap, IN_BLOCK};
 use super::line::{AGE, HeldLine, Line, slots_per_line};
 use super::shard::FULL_LOAD;
 use super::slot::JUST_CALLED;
-use super::{Contents, LockedShard, Need, Ranking, prefetch};
+use super::{Contents, LockedShard, Need, Ranking};
 use crate::OnFull;
 
 /// The load, in percent, that a shard is resized to.
@@ -98,8 +98,6 @@ impl<'t> LockedShard<'t> {
         let mut held = Vec::with_capacity(self.lines().len() * 5 / 4);
         let mut keys = Keys { entries: Vec::with_capacity(self.keys()), blocks: Vec::new() };
         for line in self.lines().iter() {
-            // Each hold waits for its line, so the processor would not fetch ahead by itself.
-            prefetch(line.address() + 16 * size_of::<Line>(), true);
             let mut hold = line.hold();
             let wide = hold.is_wide();
             for slot in (0..slots_per_line(wide)).take_while(|&slot| line.tag(slot) != 0) {
