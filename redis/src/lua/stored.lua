@@ -12,7 +12,8 @@ else
   end
 end
 
--- Notes are bans, pauses, leases, nodes' permits and the marks of write-backs. Each is four numbers, which are forgotten at a time.
+-- Notes are bans, pauses, leases, nodes' permits, and the marks of write-backs and restores. Each is four numbers, which
+-- are forgotten at a time.
 local function add_note(v, limit, expires, a, b, c, d)
   v.notes = v.notes or {}
   v.notes[#v.notes + 1], v.changed = { limit = limit, expires = expires, a, b, c, d }, true

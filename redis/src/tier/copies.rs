@@ -77,10 +77,9 @@ pub(super) fn memory(
         state.map_or([0; 4], |state| fields_of(limit, &state))
     };
     let states: smallvec::SmallVec<_> = plan.limits().iter().enumerate().map(fields).collect();
-    states
-        .iter()
-        .any(|fields| *fields != [0; 4])
-        .then_some(Memory { heard_at: heard.in_redis / 1000, states })
+    // Read again, as a reply may have changed the records meanwhile.
+    let heard_at = Heard::last(plan, digest)?.in_redis / 1000;
+    states.iter().any(|fields| *fields != [0; 4]).then_some(Memory { heard_at, states })
 }
 
 fn shift_ban(state: BanState, ahead: i64) -> BanState {

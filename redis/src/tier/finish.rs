@@ -244,16 +244,17 @@ impl Tier {
             .spec()
             .sharing
             .map_or(1.0, |sharing| fallback::nodes_for(&self.node, &sharing));
-        let mut lasts = 0;
+        let own = limits.iter_mut().filter(|limit| !limit.is_foreign);
+        let lasts = own.map(|limit| limit.record.time_until_used(0, heard.in_redis)).max();
+        // First, so that no call sends the new copy as one from before a loss, which Redis would add again.
+        if let Some(lasts @ 1..) = lasts.filter(|_| item.ban.is_none()) {
+            heard.note(&item.plan, item.digest, lasts);
+        }
         for (index, LimitReport { record, .. }) in
             limits.iter_mut().enumerate().filter(|(_, limit)| !limit.is_foreign)
         {
-            lasts = record.time_until_used(0, heard.in_redis).max(lasts);
             let copy = heard.localize(&item.plan, index, record);
             self.unsent.hear(item, index, copy, (nodes, self.node.is_in_outage()), heard.here);
-        }
-        if lasts > 0 && item.ban.is_none() {
-            heard.note(&item.plan, item.digest, lasts);
         }
     }
 

@@ -75,6 +75,38 @@ fn a_blocked_client_stays_blocked_when_redis_loses_its_key() {
 }
 
 #[test]
+fn what_redis_lost_is_added_once_to_what_was_used_since() {
+    let server = Server::start();
+    let clock = floodweir::ManualClock::new(START);
+    let nodes = [(); 3].map(|()| on_clock(&server, &clock));
+    let limits = ALGORITHMS.map(|algorithm| spell(algorithm, 100, "366d"));
+    for (number, limit) in limits.iter().map(String::as_str).chain(["100/month"]).enumerate() {
+        for order in [[0, 1], [1, 0]] {
+            let name = format!("api-{number}-{}", order[0]);
+            let limiters = nodes.each_ref().map(|node| limiter(node, &name, limit));
+            assert_eq!([passes(&limiters[0], "k", 20), passes(&limiters[1], "k", 40)], [20, 40]);
+            server.command(&["FLUSHALL"]);
+            clock.advance(seconds(1));
+            assert_eq!(passes(&limiters[2], "k", 10), 10);
+            order.iter().for_each(|&node| assert_eq!(passes(&limiters[node], "k", 1), 1));
+            assert_eq!(remaining(&limiters[2], "k"), 28, "{limit}, {order:?}");
+        }
+    }
+}
+
+#[test]
+fn a_grant_that_redis_lost_is_added_to_a_later_one() {
+    let (server, fleet, clock) = still();
+    let other = on_clock(&server, &clock);
+    let limiters = [&fleet, &other].map(|node| limiter(node, "api", "100/month"));
+    assert!(limiters[0].grant("k", 30, None).unwrap().wait());
+    server.command(&["FLUSHALL"]);
+    clock.advance(seconds(1));
+    assert!(limiters[1].grant("k", 50, None).unwrap().wait());
+    assert_eq!(remaining(&limiters[0], "k"), 180);
+}
+
+#[test]
 fn after_a_step_of_redis_s_clock_clients_go_on_with_no_refill() {
     let server = Server::start();
     let clocks = [START + seconds(3600), START].map(floodweir::ManualClock::new);
