@@ -823,7 +823,7 @@ enum floodweir_result floodweir_peek_all(const struct floodweir_charge *charges,
                                          size_t *refused_by);
 
 // Decides `count` calls, in order and each by itself, and writes a decision for each. The results
-// are those of floodweir_limiter_check at one instant, also where a key repeats, in less time.
+// are those of floodweir_limiter_check, also where a key repeats, in less time.
 // `costs` has `count` items, or is NULL for a cost of 1 each. A bad key or cost charges nothing.
 enum floodweir_result floodweir_limiter_check_many(const struct floodweir_limiter *limiter,
                                                    const struct floodweir_str *keys,

@@ -1,7 +1,9 @@
 //! What can be a key.
 
+use std::borrow::Cow;
 use std::io::Write;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::Arc;
 
 use polymur_hash::PolymurHash;
 use smallvec::SmallVec;
@@ -193,6 +195,11 @@ macro_rules! typed_key {
         }
     };
 }
+
+// These are not `AsRef<[u8]>`.
+typed_key!(impl for Box<str>: |text, hasher| hasher.bytes(text.as_bytes()), |out| text.as_bytes().show(out));
+typed_key!(impl for Arc<str>: |text, hasher| hasher.bytes(text.as_bytes()), |out| text.as_bytes().show(out));
+typed_key!(impl for Cow<'_, str>: |text, hasher| hasher.bytes(text.as_bytes()), |out| text.as_bytes().show(out));
 
 macro_rules! number_keys {
     ($($type:ty),*) => {$(

@@ -25,7 +25,7 @@ impl Limiter {
         self.check_cost(key, 1)
     }
 
-    /// Decides a call, and charges it if it is allowed. Cost 0 is always allowed, and stores nothing.
+    /// Decides a call, and charges it if it is allowed. Cost 0 stores nothing, and is allowed unless the key is paused.
     #[inline(always)]
     pub fn check_cost<M>(&self, key: impl Key<M>, cost: u64) -> Decision {
         self.decide([Some(Shape::GCRA), Some(Shape::SLIDING_COUNTER)], &key, (cost, None))
@@ -59,7 +59,7 @@ impl Limiter {
     }
 
     /// Decides a call of cost 1 for each key, in order and each by itself, and puts the answers in `answers` in place of
-    /// what it held. It is several times as fast as single calls, with the results that they would have at that instant.
+    /// what it held. It is several times as fast as single calls, and gives the same results.
     ///
     /// An answer is a [`Decision`], or a `bool` that says whether the call is allowed, which is faster.
     ///
@@ -70,35 +70,71 @@ impl Limiter {
     /// assert_eq!(allowed, [true, true, true, false]);
     /// # Ok::<(), floodweir::Error>(())
     /// ```
+    ///
+    /// # Panics
+    ///
+    /// If a call would take permits of a `concurrent` limit and the answers are `bool`s, which could not release them.
     #[inline]
     pub fn check_many<M, A: From<Decision>>(&self, keys: &[impl Key<M>], answers: &mut Vec<A>) {
-        answers.clear();
-        self.decide_many(keys.len(), |i| (&keys[i], 1), |i, decision| put(answers, i, decision));
+        self.collect_many(keys.len(), |i| (&keys[i], 1), answers);
     }
 
-    /// As [`check_many`](Self::check_many), with a cost beside each key.
+    /// As [`check_many`](Self::check_many), with a cost for each key.
+    ///
+    /// # Panics
+    ///
+    /// Also if there are not as many costs as keys.
     #[inline]
     pub fn check_many_costs<M, A: From<Decision>>(
         &self,
-        calls: &[(impl Key<M>, u64)],
+        keys: &[impl Key<M>],
+        costs: &[u64],
         answers: &mut Vec<A>,
     ) {
-        answers.clear();
-        let call = |i: usize| (&calls[i].0, calls[i].1);
-        self.decide_many(calls.len(), call, |i, decision| put(answers, i, decision));
+        assert_eq!(keys.len(), costs.len(), "each key needs one cost");
+        self.collect_many(keys.len(), |i| (&keys[i], costs[i]), answers);
     }
 
-    /// As [`check_many_costs`](Self::check_many_costs), for a caller with arrays of its own. The answers come in order,
-    /// except that a refusal may later be replaced.
-    #[doc(hidden)]
     #[inline]
-    pub fn decide_many<'k, M, K: Key<M> + ?Sized + 'k>(
+    fn collect_many<'k, M, K: Key<M> + 'k, A: From<Decision>>(
         &self,
         len: usize,
         call: impl Fn(usize) -> (&'k K, u64),
-        answer: impl FnMut(usize, Decision),
+        answers: &mut Vec<A>,
     ) {
-        self.0.check_many(len, call, answer);
+        answers.clear();
+        let keeps_receipts = size_of::<A>() >= size_of::<Receipt>();
+        let is_sound = self.decide_many(len, keeps_receipts, call, |i, made| put(answers, i, made));
+        assert!(is_sound, "permits of `concurrent` need receipts, so collect `Decision`s");
+    }
+
+    /// A batch for a binding with arrays of its own. `answer` may get an index twice, and the later decision stands.
+    ///
+    /// Unless the caller `keeps_receipts`, any permits are released at once, and this then returns false.
+    #[doc(hidden)]
+    #[inline(always)]
+    #[must_use]
+    pub fn decide_many<'k, M, K: Key<M> + ?Sized + 'k>(
+        &self,
+        len: usize,
+        keeps_receipts: bool,
+        call: impl Fn(usize) -> (&'k K, u64),
+        mut answer: impl FnMut(usize, Decision),
+    ) -> bool {
+        let mut is_sound = true;
+        self.0.check_many(
+            len,
+            call,
+            #[inline(always)]
+            |i, decision| {
+                if !keeps_receipts && decision.receipt.is_permit() {
+                    self.release(decision.receipt);
+                    is_sound = false;
+                }
+                answer(i, decision);
+            },
+        );
+        is_sound
     }
 
     /// The outcome that a call would get, with `remaining` and `reset_after` as they stand. It

@@ -61,6 +61,8 @@ impl Limiter {
     }
 
     /// Releases the permits of a receipt. Any other charge stays.
+    ///
+    /// Call it once for each receipt. A second call would release the permits of the key's other calls.
     #[inline]
     pub fn release(&self, receipt: Receipt) {
         if receipt.is_permit() {

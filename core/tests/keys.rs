@@ -86,3 +86,15 @@ fn code_that_is_generic_over_bytes_needs_no_marker() {
     let (limiter, _) = limiter("1/h");
     assert!(passes(&limiter, "a") && !passes(&limiter, vec![b'a']));
 }
+
+#[test]
+fn text_is_one_key_whoever_owns_it() {
+    let (limiter, _) = limiter("9/h");
+    let left = [
+        limiter.check("ann"),
+        limiter.check(Box::<str>::from("ann")),
+        limiter.check(std::sync::Arc::<str>::from("ann")),
+        limiter.check(std::borrow::Cow::from("ann")),
+    ];
+    assert_eq!(left.map(|decision| decision.remaining()), [8, 7, 6, 5]);
+}

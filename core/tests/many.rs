@@ -30,7 +30,8 @@ proptest! {
         let mut answers = Vec::<Decision>::new();
         for (calls, pass, event) in rounds {
             let expected: Vec<_> = calls.iter().map(|&(key, cost)| one.0.check_cost(key, cost)).collect();
-            many.0.check_many_costs(&calls, &mut answers);
+            let (keys, costs): (Vec<_>, Vec<_>) = calls.into_iter().unzip();
+            many.0.check_many_costs(&keys, &costs, &mut answers);
             prop_assert_eq!(&answers, &expected);
             for ((limiter, clock), decisions) in [(&one, &expected), (&many, &answers)] {
                 match event {
@@ -63,8 +64,9 @@ fn a_batch_that_is_descheduled_refuses_nobody_falsely() {
     let (limiter, clock) = limiter("10/s burst 2");
     assert!(limiter.check("a").is_allowed() && limiter.check("b").is_allowed());
     let mut allowed = [false; 2];
-    limiter.decide_many(
+    _ = limiter.decide_many(
         2,
+        true,
         |index| (["a", "b"][index], 1),
         |index, decision| {
             allowed[index] = decision.is_allowed();
@@ -106,4 +108,18 @@ fn a_full_table_turns_away_only_the_new_keys_of_a_batch() {
     limiter.check_many(&(0..100).chain(0..3).collect::<Vec<_>>(), &mut allowed);
     assert!(!allowed[99] && allowed[100..] == [true; 3]);
     assert!(!limiter.most_denied().is_empty());
+}
+
+#[test]
+fn a_batch_of_bools_holds_no_permit_that_nobody_could_release() {
+    let (limiter, _) = limiter("concurrent 2");
+    let batch = || limiter.check_many(&["a", "a", "a"], &mut Vec::<bool>::new());
+    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(batch)).is_err());
+    assert_eq!(limiter.usage("a", None).used, 0);
+}
+
+#[test]
+#[should_panic = "each key needs one cost"]
+fn a_batch_refuses_more_costs_than_keys() {
+    limiter("5/h").0.check_many_costs(&["a"], &[1, 2], &mut Vec::<bool>::new());
 }

@@ -196,7 +196,7 @@ pub unsafe extern "C" fn floodweir_limiter_try_acquire(
     )
 }
 
-pub(crate) const NEEDS_RECEIPT: &str = "is `concurrent`, whose permits need a receipt: use floodweir_limiter_check and floodweir_limiter_release";
+const NEEDS_RECEIPT: &str = "is `concurrent`, whose permits need a receipt: use floodweir_limiter_check and floodweir_limiter_release";
 
 /// The outcome that floodweir_limiter_check would give, with the key's figures as they stand.
 /// Changes and counts nothing.

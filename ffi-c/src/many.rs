@@ -5,7 +5,6 @@ use std::slice;
 
 use floodweir::{Decision, Limiter};
 
-use crate::limiter::NEEDS_RECEIPT;
 use crate::pointer::{array, invalid, not_negative, output_array, required};
 use crate::result::{Fallible, fence};
 use crate::{floodweir_decision, floodweir_limiter, floodweir_result, floodweir_str};
@@ -24,18 +23,24 @@ impl Calls<'_> {
         // SAFETY: the header's contract for pointers.
         let (keys, costs) =
             unsafe { (array(keys, count, "keys")?, array(costs, cost_count, "costs")?) };
-        for key in keys {
-            // SAFETY: as above.
-            unsafe { key.read("keys[i]") }?;
+        // SAFETY: as above.
+        let read = |key: &floodweir_str, name: &str| unsafe { key.read(name) }.map(drop);
+        if let Some(i) = keys.iter().position(|key| read(key, "keys").is_err()) {
+            read(&keys[i], &format!("keys[{i}]"))?;
         }
-        for &cost in costs {
-            not_negative(cost, "costs[i]")?;
+        if let Some(i) = costs.iter().position(|&cost| not_negative(cost, "costs").is_err()) {
+            not_negative(costs[i], &format!("costs[{i}]"))?;
         }
         Ok(Self { keys, costs })
     }
 
     #[inline(always)]
-    fn decide(&self, limiter: &Limiter, answer: impl FnMut(usize, Decision)) {
+    fn decide(
+        &self,
+        limiter: &Limiter,
+        keeps_receipts: bool,
+        answer: impl FnMut(usize, Decision),
+    ) -> bool {
         let call = |i: usize| {
             let key: &[u8] = match self.keys[i] {
                 floodweir_str { len: 0, .. } => &[],
@@ -44,12 +49,12 @@ impl Calls<'_> {
             };
             (key, self.costs.get(i).copied().unwrap_or(1))
         };
-        limiter.decide_many(self.keys.len(), call, answer);
+        limiter.decide_many(self.keys.len(), keeps_receipts, call, answer)
     }
 }
 
 /// Decides `count` calls, in order and each by itself, and writes a decision for each. The results
-/// are those of floodweir_limiter_check at one instant, also where a key repeats, in less time.
+/// are those of floodweir_limiter_check, also where a key repeats, in less time.
 /// `costs` has `count` items, or is NULL for a cost of 1 each. A bad key or cost charges nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn floodweir_limiter_check_many(
@@ -67,6 +72,7 @@ pub unsafe extern "C" fn floodweir_limiter_check_many(
         };
         calls.decide(
             limiter,
+            true,
             #[inline(always)]
             |i, decision| _ = out[i].write(decision.into()),
         );
@@ -90,21 +96,12 @@ pub unsafe extern "C" fn floodweir_limiter_try_acquire_many(
         // SAFETY: the header's contract for pointers.
         let (calls, out) =
             unsafe { (Calls::new(keys, costs, count)?, output_array(allowed, count, "allowed")?) };
-        let mut took_permits = false;
-        calls.decide(
-            limiter,
-            #[inline(always)]
-            |i, decision| {
-                if decision.receipt().is_permit() {
-                    limiter.release(decision.receipt());
-                    took_permits = true;
-                }
-                out[i].write(decision.is_allowed());
-            },
-        );
-        if took_permits {
+        if !calls.decide(limiter, false, |i, decision| _ = out[i].write(decision.is_allowed())) {
             out.fill(MaybeUninit::new(false));
-            return Err(invalid("limiter", NEEDS_RECEIPT));
+            return Err(invalid(
+                "limiter",
+                "is `concurrent`, whose permits need receipts: use check_many and release",
+            ));
         }
         Ok(())
     })

@@ -9,12 +9,18 @@ use crate::limiter::{DECISION_WORDS, permit_needs_guard, write};
 
 /// Reads what `ManyKeys.java` wrote: each key, with its cost if there are any.
 #[inline(always)]
-fn decide(limiter: &Limiter, mut input: Reader, count: usize, answer: impl FnMut(usize, Decision)) {
+fn decide(
+    limiter: &Limiter,
+    mut input: Reader,
+    count: usize,
+    keeps_receipts: bool,
+    answer: impl FnMut(usize, Decision),
+) -> bool {
     let has_costs = input.flag();
     let mut read = SmallVec::<[(&[u8], u64); 64]>::with_capacity(count);
     read.extend((0..count).map(|_| (input.bytes(), if has_costs { input.number() } else { 1 })));
     let calls = read.as_slice();
-    limiter.decide_many(count, |i| calls[i], answer);
+    limiter.decide_many(count, keeps_receipts, |i| calls[i], answer)
 }
 
 #[unsafe(no_mangle)]
@@ -31,6 +37,7 @@ extern "system" fn Java_io_floodweir_Native_checkMany(
             &limiter,
             input,
             count as usize,
+            true,
             #[inline(always)]
             |i, decision| write(&mut out, i, &decision),
         );
@@ -48,20 +55,9 @@ extern "system" fn Java_io_floodweir_Native_tryAcquireMany(
 ) {
     jvm.fence(|| {
         let (mut out, input) = frame.split(count as usize);
-        let mut took_permits = false;
-        decide(
-            &limiter,
-            input,
-            count as usize,
-            #[inline(always)]
-            |i, decision| {
-                if decision.receipt().is_permit() {
-                    limiter.release(decision.receipt());
-                    took_permits = true;
-                }
-                out.write(i, [decision.is_allowed().into()]);
-            },
-        );
-        if took_permits { Err(permit_needs_guard()) } else { Ok(()) }
+        let answer = |i, decision: Decision| out.write(i, [decision.is_allowed().into()]);
+        decide(&limiter, input, count as usize, false, answer)
+            .then_some(())
+            .ok_or_else(permit_needs_guard)
     })
 }

@@ -28,10 +28,7 @@ impl Subject for Engine {
         let mut made: Vec<Decision> = Vec::new();
         match costs {
             None => self.0.check_many(keys, &mut made),
-            Some(costs) => {
-                let calls: Vec<_> = keys.iter().copied().zip(costs.iter().copied()).collect();
-                self.0.check_many_costs(&calls, &mut made);
-            }
+            Some(costs) => self.0.check_many_costs(keys, costs, &mut made),
         }
         made.into_iter().map(|decision| (decision, decision.receipt().to_words())).collect()
     }

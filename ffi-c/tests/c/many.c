@@ -74,9 +74,9 @@ static void bad_input_charges_and_writes_nothing(void) {
     const uint64_t negative[] = {1, (uint64_t)-1};
     allowed[0] = false;
     FAILS(floodweir_limiter_try_acquire_many(limiter, null_key, NULL, 2, allowed),
-          FLOODWEIR_NULL_ARGUMENT, "`keys[i]` is NULL");
+          FLOODWEIR_NULL_ARGUMENT, "`keys[1]` is NULL");
     FAILS(floodweir_limiter_try_acquire_many(limiter, good, negative, 2, allowed),
-          FLOODWEIR_INVALID_ARGUMENT, "`costs[i]` is negative");
+          FLOODWEIR_INVALID_ARGUMENT, "`costs[1]` is negative");
     FAILS(floodweir_limiter_try_acquire_many(limiter, good, NULL, 2, NULL), FLOODWEIR_NULL_ARGUMENT,
           "`allowed` is NULL");
     FAILS(floodweir_limiter_check_many(limiter, good, NULL, 2, NULL), FLOODWEIR_NULL_ARGUMENT,

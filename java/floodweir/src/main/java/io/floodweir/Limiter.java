@@ -19,7 +19,7 @@ import java.util.concurrent.ConcurrentHashMap;
  * }
  * }</pre>
  *
- * <p>A call that is not allowed changes nothing. Cost 0 is always allowed.
+ * <p>A call that is not allowed changes nothing. Cost 0 is allowed unless the key is paused.
  */
 public final class Limiter implements AutoCloseable {
   private final Handle handle;
@@ -142,7 +142,7 @@ public final class Limiter implements AutoCloseable {
 
   /**
    * Charges each key 1 if that passes, in order and each by itself, and says which passed. The
-   * results are those of {@link #tryAcquire(String)} at one instant, also where a key repeats, in
+   * results are those of {@link #tryAcquire(String)}, also where a key repeats, in
    * less time. A null key or a negative cost charges nothing.
    *
    * @throws IllegalArgumentException in place of taking permits, which it could not release
