@@ -163,7 +163,8 @@ final class Frame implements AutoCloseable {
   private void grow(long needed) {
     if (needed > MAX_CAPACITY) {
       throw new IllegalArgumentException(
-          "This call is too large: its text or batch may take %d MiB".formatted(MAX_CAPACITY >> 20));
+          "This call is too large: its text or batch may take %d MiB"
+              .formatted(MAX_CAPACITY >> 20));
     }
     // Not allocateDirect, whose memory would stay until a collection.
     ByteBuffer larger = Native.bufferNew((int) Math.min(MAX_CAPACITY, needed + needed / 2));

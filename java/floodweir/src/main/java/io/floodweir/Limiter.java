@@ -142,8 +142,8 @@ public final class Limiter implements AutoCloseable {
 
   /**
    * Charges each key 1 if that passes, in order and each by itself, and says which passed. The
-   * results are those of {@link #tryAcquire(String)}, also where a key repeats, in
-   * less time. A null key or a negative cost charges nothing.
+   * results are those of {@link #tryAcquire(String)}, also where a key repeats, in less time. A
+   * null key or a negative cost charges nothing.
    *
    * @throws IllegalArgumentException in place of taking permits, which it could not release
    */

@@ -18,7 +18,7 @@ import org.springframework.web.method.annotation.ExceptionHandlerMethodResolver;
 /** Tells which {@code @ExceptionHandler} Spring would give a {@link RateLimitedException} to. */
 final class ExceptionHandlers {
   private final Supplier<List<ControllerAdviceBean>> advices;
-  private final Map<Class<?>, Optional<Method>> chosen = new ConcurrentHashMap<>();
+  private final Map<Class<?>, Boolean> hasCatchAll = new ConcurrentHashMap<>();
 
   ExceptionHandlers(ApplicationContext context) {
     advices = SingletonSupplier.of(() -> ControllerAdviceBean.findAnnotatedBeans(context));
@@ -27,10 +27,8 @@ final class ExceptionHandlers {
   /** Whether a refusal from this handler would go to a method that catches more than refusals. */
   boolean haveCatchAllFor(Object handler) {
     Class<?> type = handler instanceof HandlerMethod method ? method.getBeanType() : Object.class;
-    return chosen
-        .computeIfAbsent(type, this::choose)
-        .filter(method -> !namesRefusal(method))
-        .isPresent();
+    return hasCatchAll.computeIfAbsent(
+        type, controller -> choose(controller).filter(method -> !namesRefusal(method)).isPresent());
   }
 
   private Optional<Method> choose(Class<?> controller) {

@@ -9,7 +9,13 @@ import reactor.util.context.ContextView;
  * Tells a filter when its exchange is over, exception handlers included, or its client has gone.
  */
 final class ExchangeEnd implements HttpHandlerDecoratorFactory {
-  /** Null if the handler was built without the application's decorators. */
+  private final EndWatching watching;
+
+  ExchangeEnd(EndWatching watching) {
+    this.watching = watching;
+  }
+
+  /** Null if no rule needs it, or the handler was built without the application's decorators. */
   static CompletableFuture<Void> in(ContextView context) {
     return context.getOrDefault(ExchangeEnd.class, null);
   }
@@ -17,6 +23,9 @@ final class ExchangeEnd implements HttpHandlerDecoratorFactory {
   @Override
   public HttpHandler apply(HttpHandler handler) {
     return (request, response) -> {
+      if (!watching.isNeeded()) {
+        return handler.handle(request, response);
+      }
       CompletableFuture<Void> end = new CompletableFuture<>();
       Runnable signal = () -> end.complete(null);
       return handler

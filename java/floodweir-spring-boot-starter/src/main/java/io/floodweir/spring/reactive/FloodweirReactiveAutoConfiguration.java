@@ -84,8 +84,8 @@ public final class FloodweirReactiveAutoConfiguration {
   }
 
   @Bean
-  ExchangeEnd floodweirExchangeEnd() {
-    return new ExchangeEnd();
+  ExchangeEnd floodweirExchangeEnd(Rules rules) {
+    return new ExchangeEnd(new EndWatching(rules));
   }
 
   @Bean

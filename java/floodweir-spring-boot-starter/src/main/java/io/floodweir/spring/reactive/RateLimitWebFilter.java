@@ -24,6 +24,7 @@ final class RateLimitWebFilter implements WebFilter, Ordered {
   private static final int SECURITY_ORDER = -100;
 
   private final Rules rules;
+  private final EndWatching watching;
   private final Passwords passwords;
   private final ReactiveRoutes routes;
   private final SecondStep.Setup setup;
@@ -39,6 +40,7 @@ final class RateLimitWebFilter implements WebFilter, Ordered {
       boolean identityFollows,
       FormHttpMessageReader formReader) {
     this.rules = rules;
+    watching = new EndWatching(rules);
     this.passwords = passwords;
     this.routes = routes;
     this.setup = setup;
@@ -135,6 +137,9 @@ final class RateLimitWebFilter implements WebFilter, Ordered {
 
   private Mono<Void> handle(
       Ticket ticket, LimitedRequest limited, ServerWebExchange exchange, WebFilterChain chain) {
+    if (!ticket.isOpen() && !watching.isNeeded()) {
+      return chain.filter(exchange);
+    }
     Completion completion =
         new Completion(
             limited,

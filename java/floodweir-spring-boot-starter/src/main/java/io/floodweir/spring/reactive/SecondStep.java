@@ -139,7 +139,9 @@ final class SecondStep extends ServerWebExchangeDecorator {
     return Mono.deferContextual(
             context -> login.predatesPassword(context) ? Mono.<Boolean>empty() : answer)
         .switchIfEmpty(
-            redirectsToError() ? Mono.empty() : login.successContext().flatMap(answer::contextWrite));
+            redirectsToError()
+                ? Mono.empty()
+                : login.successContext().flatMap(answer::contextWrite));
   }
 
   /** As Security's failure handler does, whomever the user look-up has run as. */
