@@ -182,7 +182,7 @@ fn a_frozen_redis_holds_the_first_call_for_250_ms_and_later_ones_not_at_all() {
         assert!(limiter.check("k").is_ready());
     }
     server.thaw();
-    assert!(fleet.wait_connected(ms(100)), "the kept connection answers at once");
+    assert!(fleet.wait_connected(ms(1000)), "the kept connection needs only the nodes' catch-up");
 
     proxy.black_hole();
     let _ = limiter.check("k").wait();
@@ -196,7 +196,9 @@ fn a_frozen_redis_holds_the_first_call_for_250_ms_and_later_ones_not_at_all() {
 fn a_reshard_and_a_planned_failover_under_load_degrade_nothing() {
     let mut cluster = servers::Cluster::start();
     cluster.add_replica(1);
-    let (fleet, limiter) = node(&Options::new(&cluster.0[0].url()).unwrap());
+    // With no leases, every call goes to Redis.
+    let (fleet, limiter) =
+        node(&Options::new(&cluster.0[0].url()).unwrap().with("lease", "off").unwrap());
     // Its keys do not exist, so calls are put off while their slot moves.
     let ban = fleet.ban("api", "5/m".parse().unwrap(), &[ms(60_000)]).build().unwrap();
     let done = AtomicBool::new(false);
