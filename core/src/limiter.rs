@@ -59,7 +59,7 @@ impl Limiter {
     }
 
     /// Decides a call of cost 1 for each key, in order and each by itself, and puts the answers in `answers` in place of
-    /// what it held. It is several times as fast as single calls, and gives the same results.
+    /// what it held. It is faster than single calls, and gives the same results.
     ///
     /// An answer is a [`Decision`], or a `bool` that says whether the call is allowed, which is faster.
     ///
