@@ -23,7 +23,11 @@ impl fmt::Display for Error {
         | Self::StateFile(message)
         | Self::DamagedState(message)
         | Self::NotGranted(message)) = self;
-        f.write_str(message)
+        // It may quote a client's text, which must stay on one line of a log.
+        message.chars().try_for_each(|c| match c.is_control() {
+            true => write!(f, "{}", c.escape_default()),
+            false => write!(f, "{c}"),
+        })
     }
 }
 

@@ -107,3 +107,12 @@ fn bad_settings_are_refused() {
     }
     assert_eq!(limiter.scale(), 1.0);
 }
+
+#[test]
+fn an_error_that_quotes_its_input_stays_on_one_line() {
+    let limit = "100/month in Mars\u{1b}[2J".parse::<floodweir::Limit>().unwrap_err();
+    let anchor = "2027-01-31[Mars\nERROR forged]".parse::<floodweir::Anchor>().unwrap_err();
+    for message in [limit, anchor].map(|error| error.to_string()) {
+        assert!(message.contains("Mars") && !message.contains(char::is_control), "{message:?}");
+    }
+}
