@@ -22,9 +22,16 @@ fn parser() -> Parser {
 }
 
 fn lines(log: &[u8]) -> Vec<&[u8]> {
-    let lines =
-        log.split(|&byte| byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line));
-    lines.flat_map(|line| line.split(|&byte| byte == b'\r')).collect()
+    let mut lines = Vec::new();
+    for part in log.split(|&byte| byte == b'\n') {
+        // NUL bytes before a line are ignored.
+        lines.extend(
+            part.split(|&byte| byte == b'\r')
+                .map(|line| &line[line.iter().take_while(|&&byte| byte == 0).count()..]),
+        );
+        lines.pop_if(|last| last.is_empty() && part.contains(&b'\r'));
+    }
+    lines
 }
 
 fn read_as_a_log(log: &[u8]) {
