@@ -24,11 +24,21 @@ impl fmt::Display for Error {
         | Self::DamagedState(message)
         | Self::NotGranted(message)) = self;
         // It may quote a client's text, which must stay on one line of a log.
-        message.chars().try_for_each(|c| match c.is_control() {
+        Printable(message).fmt(f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Text with its control characters escaped, so that it stays on its line.
+#[doc(hidden)]
+pub struct Printable<'a>(pub &'a str);
+
+impl fmt::Display for Printable<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|c| match c.is_control() {
             true => write!(f, "{}", c.escape_default()),
             false => write!(f, "{c}"),
         })
     }
 }
-
-impl std::error::Error for Error {}

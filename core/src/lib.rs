@@ -52,7 +52,7 @@ pub use clock::{Clock, ManualClock};
 #[doc(hidden)]
 pub use counter::Counter;
 pub use decision::{Decision, Outcome};
-pub use error::Error;
+pub use error::{Error, Printable};
 pub use key::Key;
 pub use limit::{Algorithm, Limit};
 pub use limiter::Limiter;

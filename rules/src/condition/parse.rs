@@ -1,9 +1,10 @@
 //! Reads a test. No error quotes it, since a mistake can put a secret anywhere in it.
 
+use floodweir::Printable;
+
 use super::{Clause, Expected, Test, Text};
 use crate::address::Ranges;
 use crate::buffer::Bytes;
-use crate::error::Printable;
 use crate::key::{LONG_SECRET, MAX_VALUE, Part, may_be_secret, normalize};
 use crate::routing::{cookie_value, fold, host_name};
 use crate::words::suggest;

@@ -9,12 +9,13 @@ mod normalize;
 
 use std::fmt;
 
+use floodweir::Printable;
+
 pub use self::label::key_label;
 pub(crate) use self::label::{LONG_SECRET, Mask, from_label, is_label_of, may_be_secret};
 pub(crate) use self::normalize::{normalize, trim};
 use crate::address::{Address, is_ipv4};
 use crate::buffer::Bytes;
-use crate::error::Printable;
 use crate::words::{header_name, relaxed, suggest};
 
 /// The longest value of one part.

@@ -2,11 +2,10 @@
 
 use std::fmt;
 
-use floodweir::Limit;
+use floodweir::{Limit, Printable};
 
 use super::describe::show_limits;
 use crate::decide::{Evaluation, Skip, Stage};
-use crate::error::Printable;
 use crate::routing::Target;
 use crate::{Identity, Mode, Reason, Request, Rules};
 
